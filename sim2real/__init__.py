@@ -1,0 +1,64 @@
+"""Get a policy trained in simulation to work on a real robot.
+
+Names load on first use, so that `import sim2real` and `sim2real --help` stay instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sim2real.version import __version__
+
+if TYPE_CHECKING:
+    from sim2real import plots
+    from sim2real.domain import Parameter
+    from sim2real.env import Action, Controller, Env, Input, State, Twin, load_env
+    from sim2real.episodes import Episode
+    from sim2real.errors import InputError, Sim2RealError, TargetFault
+    from sim2real.policies import load_policy
+    from sim2real.runs import Run, open_run
+    from sim2real.study import Study, new_env
+
+__all__ = [
+    "Action",
+    "Controller",
+    "Env",
+    "Episode",
+    "Input",
+    "InputError",
+    "Parameter",
+    "Run",
+    "Sim2RealError",
+    "State",
+    "Study",
+    "TargetFault",
+    "Twin",
+    "__version__",
+    "load_env",
+    "load_policy",
+    "new_env",
+    "open_run",
+    "plots",
+]
+
+_HOMES = {
+    "domain": ("Parameter",),
+    "env": ("Action", "Controller", "Env", "Input", "State", "Twin", "load_env"),
+    "episodes": ("Episode",),
+    "errors": ("InputError", "Sim2RealError", "TargetFault"),
+    "policies": ("load_policy",),
+    "runs": ("Run", "open_run"),
+    "study": ("Study", "new_env"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("sim2real.plots")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"sim2real.{home}"), name)
+    raise AttributeError(f"module 'sim2real' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,28 @@
+"""What is uncertain about a robot: parameters, spaces of them, and distributions over spaces."""
+
+from sim2real.domain.distributions import (
+    Beta,
+    Distribution,
+    Gaussian,
+    Point,
+    Samples,
+    TruncatedNormal,
+    Uniform,
+    describe,
+)
+from sim2real.domain.parameter import Parameter
+from sim2real.domain.space import Range, Space
+
+__all__ = [
+    "Beta",
+    "Distribution",
+    "Gaussian",
+    "Parameter",
+    "Point",
+    "Range",
+    "Samples",
+    "Space",
+    "TruncatedNormal",
+    "Uniform",
+    "describe",
+]

@@ -1,0 +1,8 @@
+"""What a robot is: its signals, equations and task, declared once in an env folder."""
+
+from sim2real.env.declarations import Action, Controller, Input, Plant, State, Twin
+from sim2real.env.definition import Env
+from sim2real.env.folders import load_env
+from sim2real.env.tracing import Names
+
+__all__ = ["Action", "Controller", "Env", "Input", "Names", "Plant", "State", "Twin", "load_env"]

@@ -1,0 +1,150 @@
+"""The parts from which an env is declared."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from math import isfinite
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from sim2real.errors import require
+from sim2real.math import Value, clip
+
+Span: TypeAlias = float | tuple[float, float]
+"""A fixed number, or (low, high) to draw from uniformly."""
+
+
+def ends(span: Span) -> tuple[float, float]:
+    low, high = np.broadcast_to(np.asarray(span, float), 2).tolist()
+    return low, high
+
+
+def _check_span(span: Span, what: str) -> None:
+    require(
+        np.shape(span) in ((), (2,)) and 0 <= ends(span)[1] - ends(span)[0] < np.inf,
+        f"{what} must be a finite number or (low, high), not {span!r}.",
+    )
+
+
+@dataclass(frozen=True)
+class State:
+    """One number of the robot's state.
+
+    `rate_of` names the state of which this is the time derivative. Such a state is derived by the
+    velocity filter unless `measured=True`. Any other state is measured, or with `measured=False`
+    hidden from task and policy. `noise` (a deviation per reading) and `resolution` (an encoder
+    step) are the nominal values of the parameters `<name>_noise` and `<name>_resolution`.
+    """
+
+    name: str
+    unit: str = ""
+    _: KW_ONLY
+    start: Span = 0.0
+    rate_of: str | None = None
+    measured: bool | None = None
+    noise: float = 0.0
+    resolution: float = 0.0
+
+    def __post_init__(self) -> None:
+        _check_span(self.start, f"the start of {self.name}")
+        if self.measured is None:
+            object.__setattr__(self, "measured", self.rate_of is None)
+        require(
+            self.measured or not (self.noise or self.resolution),
+            f"{self.name} is not measured, so it has no noise or resolution. "
+            "Give them to the state that is, or set measured=True.",
+        )
+
+
+@dataclass(frozen=True)
+class Action:
+    """One command to the robot, always within [low, high].
+
+    With `increment`, a policy gives a change of at most that size per step. `slew` limits the
+    change per second. `safe` is what a robot gets when an episode ends: a value, "hold" for the
+    last command, or "stop" for the adapter's own stop. `initial` is the command in force before the
+    first step, by default the safe value. `noise` is the nominal value of `<name>_noise`.
+    """
+
+    name: str
+    low: float
+    high: float
+    unit: str = ""
+    _: KW_ONLY
+    safe: float | Literal["hold", "stop"]
+    initial: float | None = None
+    increment: float | None = None
+    slew: float | None = None
+    noise: float = 0.0
+
+    def __post_init__(self) -> None:
+        name, low, high = self.name, self.low, self.high
+        require(isfinite(high - low) and low < high, f"{name} needs finite limits, low < high.")
+        if isinstance(self.safe, str):
+            require(self.safe in ("hold", "stop"), 'safe must be a number, "hold" or "stop".')
+            require(self.initial is not None, f"{name} needs initial=, its command at the start.")
+        elif self.initial is None:
+            object.__setattr__(self, "initial", self.safe)
+        for key, value in {"safe": self.safe, "initial": self.initial}.items():
+            inside = value is None or isinstance(value, str) or low <= value <= high
+            require(inside, f"{key}={value} of {name} must lie within [{low}, {high}].")
+        for key, limit in {"increment": self.increment, "slew": self.slew}.items():
+            require(limit is None or limit > 0, f"{key} of {name} must be above 0.")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """What a policy may ask for."""
+        return (-self.increment, self.increment) if self.increment else (self.low, self.high)
+
+    def command(self, request: Value, previous: Value, dt: Value) -> Value:
+        """What is sent when a policy asks for `request`, `dt` seconds after `previous`."""
+        command = clip(request, *self.bounds)
+        if self.increment:
+            command = clip(previous + command, self.low, self.high)
+        if self.slew:
+            command = clip(command, previous - self.slew * dt, previous + self.slew * dt)
+        return command
+
+
+@dataclass(frozen=True)
+class Input:
+    """A known value, such as a goal. It is drawn once per episode, or anew `every` so many s."""
+
+    name: str
+    value: Span
+    unit: str = ""
+    _: KW_ONLY
+    every: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_span(self.value, f"the value of {self.name}")
+        require(self.every is None or self.every > 0, f"every of {self.name} must be above 0.")
+
+
+@dataclass(frozen=True)
+class Controller:
+    """A hand-written policy `law(observation, gains)`. A learner can tune its gains."""
+
+    law: Callable[..., Any]
+    gains: Mapping[str, float] = field(default_factory=dict)
+
+
+class Plant(Protocol):
+    """The physics of a twin. The library adds delay, noise, encoders and the velocity filter."""
+
+    def reset(self, state: Mapping[str, float]) -> None: ...
+
+    def advance(self, drive: Mapping[str, float], dt: float) -> Mapping[str, float]:
+        """The state after `dt` seconds under `drive`: the applied actions and the inputs."""
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A held-out simulator that stands in for the robot.
+
+    `parameters` are its hidden values; the rest are nominal. `plant` builds another engine from
+    all the values. Without one, the twin integrates the env's own equations in float64.
+    """
+
+    parameters: Mapping[str, float]
+    plant: Callable[[Mapping[str, float]], Plant] | None = None

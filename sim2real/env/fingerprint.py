@@ -1,0 +1,46 @@
+"""Digests of what an env means, part by part. Comments and layout do not count."""
+
+import inspect
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from sim2real.env.declarations import Twin
+from sim2real.env.definition import Env
+from sim2real.storage import digest
+
+_SETTINGS = (
+    "rate", "steps", "substeps", "sensor_rate", "velocity_filter", "action_delay",
+    "failure_reward", "success_hold", "solved",
+)  # fmt: skip
+
+
+def fingerprint(env: Env) -> dict[str, str]:
+    parts: dict[str, Any] = {role: graph.to_json() for role, graph in env.graphs.items()}
+    for name, controller in env.controllers.items():
+        parts[f"controller {name}"]["gains"] = list(controller.gains.items())
+    for key in ("parameters", "states", "actions", "inputs"):
+        parts[key] = [_declared(part) for part in getattr(env, key)]
+    parts |= {key: _number(getattr(env, key)) for key in _SETTINGS}
+    if env.twin:
+        parts["twin"] = [dict(env.twin.parameters), _plant_files(env.twin)]
+    return {name: digest(part) for name, part in parts.items()}
+
+
+def _number(value: Any) -> Any:
+    return float(value) if isinstance(value, int) else value
+
+
+def _declared(part: Any) -> dict[str, Any]:
+    # Defaults are left out, so that a field added in a later release changes no digest.
+    values = {f.name: getattr(part, f.name) for f in fields(part)}
+    return {f.name: _number(values[f.name]) for f in fields(part) if values[f.name] != f.default}
+
+
+def _plant_files(twin: Twin) -> list[str]:
+    """A plant is not traced, so the text of its file and of the models beside it stands for it."""
+    source = getattr(inspect.getmodule(twin.plant), "__file__", None) if twin.plant else None
+    if source is None:
+        return []
+    files = [Path(source), *sorted(Path(source).parent.glob("*.xml"))]
+    return [file.read_text(encoding="utf-8-sig", errors="replace") for file in files]

@@ -1,0 +1,79 @@
+"""Finding env folders, and running the Python files of users."""
+
+import sys
+import traceback
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from sim2real.env.definition import Env
+from sim2real.errors import InputError, Sim2RealError, require, unknown
+
+
+def bundled_envs() -> dict[str, Path]:
+    """The folder of each bundled env: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    root = package / "envs" if (package / "envs").is_dir() else package.parent / "envs"
+    return {file.parent.name: file.parent for file in sorted(root.glob("*/env.py"))}
+
+
+def find_env(name: str | Path, base: Path = Path()) -> Path:
+    """A folder relative to `base` if it holds an `env.py`, or else a bundled env."""
+    folder, bundled = base / Path(name).expanduser(), bundled_envs()
+    if (folder / "env.py").is_file():
+        return folder.resolve()
+    require(
+        str(name) in bundled,
+        f"{unknown('env', str(name), bundled)} Or name a folder that holds an env.py; "
+        f"{folder.absolute()} does not.",
+    )
+    return bundled[str(name)]
+
+
+def load_env(name: str | Path) -> Env:
+    """The `env` that a bundled name or a folder's `env.py` defines."""
+    file = find_env(name) / "env.py"
+    env = getattr(run_file(file), "env", None)
+    if not isinstance(env, Env):
+        raise InputError(f"{file} must define `env = sim2real.Env(...)`.")
+    return env
+
+
+def run_file(file: Path) -> ModuleType:
+    """Run a user's file afresh, so that an edit always counts. It may `from .other import x`."""
+    require(file.is_file(), f"there is no file {file}. Check the path.")
+    package = ModuleType(f"sim2real_user_{uuid.uuid4().hex}")
+    package.__path__ = [str(file.parent)]
+    module = ModuleType(f"{package.__name__}.{file.stem}")
+    module.__file__, module.__package__ = str(file), package.__name__
+    sys.modules.update({package.__name__: package, module.__name__: module})
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        with blaming(file):
+            exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.dont_write_bytecode = before
+    return module
+
+
+@contextmanager
+def blaming(file: Path) -> Iterator[None]:
+    """Report an error at the innermost line of the user's code in `file` or beside it."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        place, line = str(file), None
+        for frame in traceback.extract_tb(error.__traceback__):
+            if Path(frame.filename).parent == file.parent:
+                place, line = f"{frame.filename}, line {frame.lineno}", frame.line
+        kind = "" if isinstance(error, Sim2RealError) else f"{type(error).__name__}: "
+        cause = f"{kind}{error}"
+        if isinstance(error, SyntaxError):
+            place = f"{error.filename or file}, line {error.lineno or 1}"
+            cause, line = f"{kind}{error.msg}. The file must be Python, saved as UTF-8.", error.text
+        elif isinstance(error, ModuleNotFoundError) and (file.parent / f"{error.name}.py").exists():
+            cause += f". For a file beside this one, write `from .{error.name} import ...`."
+        quoted = f"\n    {line.strip()}" if line else ""
+        raise InputError(f"{place}: {cause}{quoted}") from error

@@ -1,0 +1,71 @@
+"""Calling a user's function once on symbols, to get its graph."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sim2real.errors import InputError, require, unknown
+from sim2real.graph import Graph, Tape
+from sim2real.math import Value
+
+
+class Names:
+    """The signals, parameters or gains that a function may read, as `s.name` or `s["name"]`."""
+
+    def __init__(
+        self, kind: str, names: Iterable[str], withheld: Mapping[str, str] | None = None
+    ) -> None:
+        self._kind, self._names, self._withheld = kind, tuple(names), withheld or {}
+        self._tape = Tape()
+
+    def __getitem__(self, name: str) -> Value:
+        if name in self._withheld:
+            raise InputError(self._withheld[name])
+        require(name in self._names, unknown(self._kind, str(name), self._names))
+        return self._tape.add("read", name)
+
+    def __getattr__(self, name: str) -> Value:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+
+def trace(
+    role: str, function: Callable[..., Any], *arguments: Names, outputs: Sequence[str] | None
+) -> Graph:
+    """Record `function`, which must return exactly `outputs`, or with None any that it likes.
+
+    It may return a dict, a sequence in the order of `outputs`, or one bare value.
+    """
+    tape = Tape()
+    for names in arguments:
+        names._tape = tape
+    try:
+        _check_signature(function, arguments)
+        result = function(*arguments)
+        require(result is not None, "it returns nothing. Add a `return`.")
+        if not isinstance(result, Mapping):
+            values = list(result) if isinstance(result, list | tuple | np.ndarray) else [result]
+            keys = outputs or [f"{role}_{index}" for index in range(len(values))]
+            require(len(keys) == len(values), f"it must return {list(keys)}, not {result!r}.")
+            result = dict(zip(keys, values, strict=True))
+        require(result, "it must return at least one entry.")
+        if outputs is not None:
+            for key in result:
+                require(key in outputs, unknown("entry", str(key), outputs))
+            missing = [key for key in outputs if key not in result]
+            require(not missing, f"it must also return {', '.join(missing)}.")
+        return tape.graph({str(key): result[key] for key in outputs or result})
+    except InputError as error:
+        raise InputError(f"in {role}: {error}").with_traceback(error.__traceback__) from None
+
+
+def _check_signature(function: Callable[..., Any], arguments: Sequence[Names]) -> None:
+    from inspect import signature
+
+    try:
+        signature(function).bind(*arguments)
+    except TypeError:
+        expected = ", ".join(f"{names._kind}s" for names in arguments)
+        raise InputError(f"it must be a function of ({expected}).") from None

@@ -1,0 +1,83 @@
+"""One episode on a target, and what a few of them say about a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import isfinite, sqrt
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real import storage
+from sim2real.errors import require, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+
+Outcome = Literal["complete", "failed", "diverged"]
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """`score` is the return. A target that knows nothing else may leave the rest out.
+
+    `columns` holds arrays of equal length by name: `time`, the signals, inputs and actions, and
+    `reward`. A row is a state, the command sent from then on, and the reward which that earned.
+    The last row holds the final state, with NaN for command and reward.
+    """
+
+    score: float
+    outcome: Outcome = "complete"
+    success: bool | None = None
+    columns: Mapping[str, NDArray[np.float64]] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        require(isfinite(self.score), f"an episode's score must be finite, not {self.score}.")
+        outcomes = get_args(Outcome)
+        require(self.outcome in outcomes, unknown("outcome", self.outcome, outcomes))
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.columns)
+
+    def save(self, path: Path) -> None:
+        header = {"score": float(self.score), "outcome": self.outcome, "success": self.success}
+        arrays = {f"column/{name}": np.asarray(a, float) for name, a in self.columns.items()}
+        storage.write_npz(path, {"format": FORMAT, **header}, arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Episode:
+        header, arrays = storage.read_npz(path)
+        storage.check_format(path, header, FORMAT)
+        columns = {name.removeprefix("column/"): array for name, array in arrays.items()}
+        with storage.reading(path):
+            return cls(header["score"], header["outcome"], header["success"], columns)
+
+
+def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """The mean return with its 95% t-interval, and the success rate with its Wilson interval.
+
+    What cannot be known is None: the interval of one episode, or success where none is defined.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    scores, n = np.array([episode.score for episode in episodes]), len(episodes)
+    mean = float(scores.mean())
+    summary: dict[str, Any] = {"mean": mean, "low": None, "high": None, "episodes": n}
+    if n > 1:
+        reach = float(stdtrit(n - 1, 0.975) * scores.std(ddof=1) / sqrt(n))
+        summary |= {"low": mean - reach, "high": mean + reach}
+    summary |= {"successes": None, "success_low": None, "success_high": None}
+    if all(episode.success is not None for episode in episodes):
+        k, z = sum(bool(episode.success) for episode in episodes), float(ndtri(0.975))
+        middle = (k + z**2 / 2) / (n + z**2)
+        reach = z * sqrt(k * (n - k) / n + z**2 / 4) / (n + z**2)
+        low, high = max(middle - reach, 0.0), min(middle + reach, 1.0)
+        summary |= {"successes": k, "success_low": low, "success_high": high}
+    return summary | {"failures": sum(episode.outcome != "complete" for episode in episodes)}

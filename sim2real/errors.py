@@ -1,0 +1,38 @@
+"""The errors that a user is expected to meet. Each names a cause and a remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Sim2RealError(Exception):
+    """The base of every expected error. The command line prints it without a traceback."""
+
+    exit_status = 2
+
+
+class InputError(Sim2RealError):
+    """A study, env, file, folder or argument cannot be used as it is."""
+
+
+class StorageError(Sim2RealError):
+    """A file could not be written. What was on disk before is intact."""
+
+
+class TargetFault(Sim2RealError):
+    """The target could not deliver an episode. The policy is not to blame."""
+
+    exit_status = 3
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    """The message for a name that does not exist, with the nearest one that does."""
+    names = list(valid)
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"unknown {kind} {name!r}.{guess} Valid: {', '.join(names) or 'none'}."
+
+
+def require(condition: object, message: str) -> None:
+    """Raise an `InputError` unless the condition holds."""
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,61 @@
+"""The base of every table in a study file, and plain messages for what pydantic rejects."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from sim2real.errors import InputError, unknown
+
+T = TypeVar("T", bound="Options")
+
+
+def _ordered(ends: list[float]) -> list[float]:
+    if len(ends) != 2:
+        raise ValueError(f"expected [low, high], not {ends}.")
+    if ends[0] > ends[1]:
+        raise ValueError(f"{ends} is reversed. Write {ends[::-1]}.")
+    if ends[0] == ends[1]:
+        raise ValueError(f"{ends} is empty. Make its high end larger than its low end.")
+    return ends
+
+
+Interval = Annotated[list[float], AfterValidator(_ordered)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Options(BaseModel):
+    """Frozen, checked when made, and closed to unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and cls.model_config["extra"] == "forbid":
+            for key in data:
+                if key not in cls.model_fields:
+                    raise ValueError(unknown("key", key, cls.model_fields))
+        return data
+
+
+def parse(model: type[T], data: Any, place: str = "") -> T:
+    """Validate the table found at the dotted key `place`."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        problems = [_describe(problem, place) for problem in error.errors()]
+        raise InputError("\n".join(dict.fromkeys(problems))) from None
+
+
+def _describe(problem: Mapping[str, Any], place: str) -> str:
+    key = ".".join(str(part) for part in (place, *problem["loc"]) if part != "")
+    if problem["type"] == "value_error":
+        text = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        text = "this key is missing. Add it."
+    elif problem["type"] in ("model_type", "dict_type"):
+        text = f"expected a table such as {{ key = value }}, not {problem['input']!r}."
+    else:
+        text = f"{problem['msg'].replace('Input should', 'must')}, not {problem['input']!r}."
+    return f"{key}: {text}" if key else text

@@ -1,0 +1,118 @@
+"""The arrays of some blocks of simulations, and the calls that advance them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint
+from sim2real.simulators.compiled.program import LANES
+from sim2real.simulators.protocol import Rollouts
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that n simulations start from. Each array has one row per simulation."""
+
+    domains: Array
+    starts: Array
+    inputs: Array
+    keys: Array
+    before: Array
+    """(n, rows, actions) earlier commands, oldest first. Still earlier ones equal the oldest."""
+    feed: Array
+    """(n, rows, actions) for a kernel without a policy. The last row holds from then on."""
+    dt: float
+
+
+class Batch:
+    """Lane l simulates row `rows[l]` of the setup, with the weights `weights[variants[l]]`."""
+
+    def __init__(
+        self,
+        env: Env,
+        blueprint: Blueprint,
+        kernel: Callable[..., None],
+        setup: Setup,
+        rows: NDArray[np.intp],
+        weights: tuple[NDArray[Any], NDArray[np.intp]] | None = None,
+        recorded_steps: int | None = None,
+    ) -> None:
+        self._env, self._blueprint, self._kernel = env, blueprint, kernel
+        self.size, self.time, self._fresh = len(rows), 0, True
+        self._blocks = -(-self.size // LANES)
+        # Spare lanes repeat the last simulation, so that they end when it does.
+        self._lanes = np.minimum(np.arange(self._blocks * LANES), self.size - 1)
+        rows = rows[self._lanes]
+
+        self._work = _aligned((self._blocks, len(blueprint.slots), LANES))
+        self._put(("parameter", next(iter(env.nominal))), setup.domains, rows)
+        self._put(("state", env.states[0].name), setup.starts, rows)
+        self._put(("command", env.actions[0].name), setup.before[:, -1], rows)
+        self._work[:, blueprint.slots["dt",]] = setup.dt
+        if ("key",) in blueprint.slots:
+            self._put(("key",), setup.keys[:, None], rows)
+        if weights is not None and weights[0].size:
+            self._put(("weight", 0), weights[0], weights[1][self._lanes])
+
+        columns = dict(zip(env.nominal, setup.domains.T, strict=True))
+        self._noisy = any(columns[f"{s.name}_noise"].any() for s in (*env.actions, *env.measured))
+        length = 1 << int(columns["action_delay"].max() / setup.dt + 3).bit_length()
+        earlier = np.maximum(np.arange(-length, 0), -setup.before.shape[1])
+        self._ring = _by_block(setup.before[rows][:, earlier])
+        self._feed, self._goals = _by_block(setup.feed[rows]), _by_block(setup.inputs[rows])
+        trace_rows = 0 if recorded_steps is None else recorded_steps + 1
+        self._trace = _aligned((self._blocks, trace_rows, len(blueprint.channels), LANES))
+
+    def advance(self, steps: int) -> None:
+        """Zero steps at the start just take the first observation."""
+        arrays = (self._work, self._ring, self._feed, self._goals, self._trace)
+        self._kernel(
+            *(array.ctypes.data for array in arrays),
+            *(array[0].size for array in arrays),
+            *(self._blocks, LANES, self.time, self.time + steps),
+            *(self._ring.shape[1] - 1, self._feed.shape[1], self._goals.shape[1]),
+            *(self._noisy, self._fresh),
+        )
+        self.time, self._fresh = self.time + steps, False
+
+    def request(self, actions: Array) -> None:
+        self._feed = _by_block(actions[self._lanes, None])
+
+    def read(self, *key: str) -> Array:
+        return self._work[:, self._blueprint.slots[key]].ravel()[: self.size].astype(float)
+
+    def results(self, steps: int) -> Rollouts:
+        """The outcome of episodes that were meant to last `steps`."""
+        status, taken = self.read("status"), self.read("steps").astype(np.int64)
+        returns = self.read("return") + self._env.failure_reward * (steps - taken)
+        trace = {}
+        if self._trace.size:
+            values = self._trace.transpose(2, 0, 3, 1).reshape(-1, len(self._lanes), steps + 1)
+            gone = np.arange(steps + 1) > (taken - (status == DIVERGED))[:, None]
+            values = np.where(gone, np.nan, values[:, : self.size].astype(float))
+            trace = dict(zip(self._blueprint.channels, values, strict=True))
+        return Rollouts(returns, taken, status != 0, status == DIVERGED, trace)
+
+    def _put(self, first: tuple[Any, ...], table: NDArray[Any], rows: NDArray[np.intp]) -> None:
+        """Fill adjacent slots, from `first` on, with the columns of `table`."""
+        start, lanes = self._blueprint.slots[first], table[rows].reshape(self._blocks, LANES, -1)
+        self._work[:, start : start + table.shape[1]] = lanes.transpose(0, 2, 1)
+
+
+def _aligned(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + 16, np.float32)
+    skip = -spare.ctypes.data % 64 // 4
+    return spare[skip : skip + size].reshape(shape)
+
+
+def _by_block(values: Array) -> NDArray[np.float32]:
+    """(lanes, rows, columns) to the kernel's (blocks, rows, columns, LANES)."""
+    blocks = values.reshape(len(values) // LANES, LANES, *values.shape[1:])
+    return np.ascontiguousarray(blocks.transpose(0, 2, 3, 1), np.float32)

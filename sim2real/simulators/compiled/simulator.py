@@ -1,0 +1,203 @@
+"""The simulator of envs that are given as equations."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sim2real import threads as threading
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.errors import InputError, require
+from sim2real.policies import Formula, Network, Parametric, Policy
+from sim2real.seeds import stream
+from sim2real.simulators.compiled.batch import Batch, Setup
+from sim2real.simulators.compiled.cache import load_kernel
+from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint, Driver, write_kernel
+from sim2real.simulators.compiled.program import LANES
+from sim2real.simulators.protocol import Rollouts, Stepper, Transition
+
+PIECE_FLOATS = 2**22
+"""Work is cut into pieces of about this many floats, which bounds the memory of any batch."""
+
+
+class CompiledSimulator:
+    """See `Simulator` for the methods. Results do not depend on the number of threads.
+
+    Networks and formulas run inside the kernel. Any other policy is called once per step.
+    """
+
+    def __init__(self, env: Env, threads: int | None = None) -> None:
+        self.env, self.threads = env, threads or threading.available()
+        self.simulated_steps = self.episodes = self.diverged = 0
+        self._kernels: dict[Hashable, tuple[Blueprint, Callable[..., None]]] = {}
+
+    def rollout(
+        self,
+        policy: Policy,
+        domains: Array,
+        seed: int = 0,
+        *,
+        weights: Array | None = None,
+        steps: int | None = None,
+        starts: Array | None = None,
+        inputs: Array | None = None,
+        record: bool = False,
+    ) -> Rollouts:
+        steps = self.env.steps if steps is None else steps
+        require(steps >= 1, f"steps must be at least 1, not {steps}.")
+        setup = self._setup(domains, seed, starts, inputs)
+        if not isinstance(policy, Parametric):
+            require(weights is None, "only networks and formulas have weights to vary.")
+            stepper = _Stepper(self, setup, steps if record else None)
+            policy.reset()
+            for _ in range(steps):
+                if stepper.step(policy(stepper.observation)).failed.all():
+                    break
+            return stepper.batch.results(steps)
+
+        variants = policy.weights[None] if weights is None else np.asarray(weights, float)
+        variants = _shaped("weights", variants, (len(variants), len(policy.weights)), finite=False)
+        shape = (-1,) if weights is None else (len(variants), -1)
+        return self._run(policy, setup, steps, record, _absorb_normaliser(policy, variants), shape)
+
+    def replay(
+        self,
+        domains: Array,
+        starts: Array,
+        commands: Array,
+        *,
+        before: Array | None = None,
+        inputs: Array | None = None,
+        rate: float | None = None,
+    ) -> Array:
+        require(inputs is not None or not self.env.inputs, "this env's replay needs its inputs.")
+        require(rate is None or 0 < rate <= 1e5, f"rate must be above 0 and at most 100 kHz.")
+        setup = self._setup(domains, 0, starts, inputs)
+        series = (len(setup.domains), None, len(self.env.actions))
+        setup = replace(
+            setup,
+            feed=_shaped("commands", commands, series),
+            before=setup.before if before is None else _shaped("before", before, series),
+            dt=1 / rate if rate else setup.dt,
+        )
+        trace = self._run("replay", setup, setup.feed.shape[1], True, np.empty((1, 0)), (-1,)).trace
+        return np.stack(list(trace.values()), axis=-1)
+
+    def start(self, domains: Array, seed: int = 0) -> Stepper:
+        return _Stepper(self, self._setup(domains, seed, None, None), None)
+
+    def kernel(self, driver: Driver) -> tuple[Blueprint, Callable[..., None]]:
+        """The kernel for policies of this shape: from memory, from the cache, or compiled now."""
+        key: Hashable = driver
+        if isinstance(driver, Network):
+            key = (driver.interface, driver.hidden)
+        elif isinstance(driver, Formula):
+            key = (driver.interface, driver.graph.nodes, *driver.graph.outputs.values(), driver.gains)
+        if key not in self._kernels:
+            if not isinstance(driver, str):
+                driver.interface.check_fits(self.env)
+            blueprint = write_kernel(self.env, driver)
+            self._kernels[key] = blueprint, load_kernel(blueprint.source)
+        return self._kernels[key]
+
+    def _setup(self, domains: Array, seed: int, starts: Array | None, inputs: Array | None) -> Setup:
+        env = self.env
+        domains = _shaped("domains", np.atleast_2d(domains), (None, len(env.nominal)))
+        extremes = zip(domains.min(axis=0).tolist(), domains.max(axis=0).tolist(), strict=True)
+        for parameter, (low, high) in zip(env.all_parameters, extremes, strict=True):
+            parameter.check(low)
+            parameter.check(high)
+        n = len(domains)
+        starts = env.draw_starts(n, seed) if starts is None else starts
+        inputs = env.draw_inputs(n, seed) if inputs is None else inputs
+        initial = np.tile(np.array([action.initial for action in env.actions], float), (n, 1, 1))
+        return Setup(
+            domains=domains,
+            starts=_shaped("starts", starts, (n, len(env.states))),
+            inputs=_shaped("inputs", inputs, (n, None, len(env.inputs))),
+            keys=np.floor(stream(seed, "noise").random(n) * 2**24),  # whole numbers in a float32
+            before=initial,
+            feed=initial,
+            dt=env.dt,
+        )
+
+    def _run(
+        self, driver: Driver, setup: Setup, steps: int, record: bool, weights: Array, shape: Any
+    ) -> Rollouts:
+        """Every row of `weights` on every simulation of the setup."""
+        blueprint, kernel = self.kernel(driver)
+        n, table = len(setup.domains), weights.astype(np.float32)
+        total = n * len(table)
+        per_lane = len(blueprint.slots) + record * (steps + 1) * len(blueprint.channels)
+        blocks = min(-(-total // (LANES * self.threads)), PIECE_FLOATS // (per_lane * LANES) + 1)
+
+        def piece(first: int) -> Rollouts:
+            variants, rows = np.divmod(np.arange(first, min(first + blocks * LANES, total)), n)
+            recorded = steps if record else None
+            batch = Batch(self.env, blueprint, kernel, setup, rows, (table, variants), recorded)
+            batch.advance(steps)
+            return batch.results(steps)
+
+        pieces = threading.spread(piece, range(0, total, blocks * LANES), self.threads)
+        fields = [(p.returns, p.steps, p.failed, p.diverged) for p in pieces]
+        returns, taken, failed, diverged = (
+            np.concatenate(parts).reshape(shape) for parts in zip(*fields, strict=True)
+        )
+        trace = {
+            name: np.concatenate([p.trace[name] for p in pieces]).reshape(*shape, steps + 1)
+            for name in pieces[0].trace
+        }
+        self.simulated_steps += int(taken.sum())
+        self.episodes += total
+        self.diverged += int(diverged.sum())
+        return Rollouts(returns, taken, failed, diverged, trace)
+
+
+class _Stepper:
+    def __init__(self, owner: CompiledSimulator, setup: Setup, recorded_steps: int | None) -> None:
+        self._owner, rows = owner, np.arange(len(setup.domains))
+        self.batch = Batch(owner.env, *owner.kernel("requests"), setup, rows, None, recorded_steps)
+        self.batch.advance(0)
+        owner.episodes += len(rows)
+
+    @property
+    def observation(self) -> Array:
+        names = self._owner.env.observations
+        return np.stack([self.batch.read("observation", name) for name in names], axis=-1)
+
+    def step(self, actions: Array) -> Transition:
+        batch, owner = self.batch, self._owner
+        running = batch.read("status") == 0
+        batch.request(_shaped("actions", actions, (batch.size, len(owner.env.actions)), False))
+        batch.advance(1)
+        status = batch.read("status")
+        owner.simulated_steps += int(running.sum())
+        owner.diverged += int((running & (status == DIVERGED)).sum())
+        return Transition(self.observation, batch.read("reward"), status != 0)
+
+
+def _absorb_normaliser(policy: Parametric, weights: Array) -> Array:
+    """Fold a network's offset and scale into its first layer, where they cost nothing per step."""
+    if isinstance(policy, Formula):
+        return weights
+    _, inputs, units = next(policy.layers())
+    layer = weights[:, : (inputs + 1) * units].reshape(len(weights), units, -1).copy()
+    layer[..., :-1] /= policy.scale
+    layer[..., -1] -= (layer[..., :-1] * policy.offset).sum(axis=-1)
+    return np.hstack([layer.reshape(len(weights), -1), weights[:, (inputs + 1) * units :]])
+
+
+def _shaped(name: str, values: Any, shape: tuple[int | None, ...], finite: bool = True) -> Array:
+    """The kernel checks no index, so every shape is checked here. None is any length but 0."""
+    array = np.asarray(values, float)
+    fits = array.ndim == len(shape) and all(
+        found > 0 if wanted is None else found == wanted
+        for found, wanted in zip(array.shape, shape, strict=True)
+    )
+    if not fits:
+        wanted = ", ".join("any" if length is None else str(length) for length in shape)
+        raise InputError(f"{name} must have the shape ({wanted}), not {array.shape}.")
+    require(not finite or np.isfinite(array).all(), f"{name} must be finite.")
+    return array

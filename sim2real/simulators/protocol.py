@@ -1,0 +1,93 @@
+"""What learners and methods may ask of a simulator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.policies import Policy
+
+
+@dataclass(frozen=True, eq=False)
+class Rollouts:
+    """One entry per episode. A diverged episode is a failed one too.
+
+    `trace` is filled on request. It holds (episodes, steps + 1) arrays named `state/<name>`,
+    `signal/<name>`, `observation/<name>`, `input/<name>`, and for the step that led to each row,
+    `command/<name>` and `reward`. Rows after the end of an episode are NaN.
+    """
+
+    returns: Array
+    steps: NDArray[np.int64]
+    failed: NDArray[np.bool_]
+    diverged: NDArray[np.bool_]
+    trace: Mapping[str, Array] = field(default_factory=dict, repr=False)
+
+
+class Transition(NamedTuple):
+    observation: Array
+    reward: Array
+    failed: NDArray[np.bool_]
+
+
+class Stepper(Protocol):
+    """A batch of episodes under way. One that has failed stays so, and earns nothing more."""
+
+    @property
+    def observation(self) -> Array: ...
+
+    def step(self, actions: Array) -> Transition: ...
+
+
+class Simulator(Protocol):
+    """`domains` is an (n, parameters) array, as `Env.domains` makes it.
+
+    `seed` decides start states, inputs and noise. Those of simulation i do not depend on n.
+    """
+
+    env: Env
+    simulated_steps: int
+    episodes: int
+    diverged: int
+
+    def rollout(
+        self,
+        policy: Policy,
+        domains: Array,
+        seed: int = 0,
+        *,
+        weights: Array | None = None,
+        steps: int | None = None,
+        starts: Array | None = None,
+        inputs: Array | None = None,
+        record: bool = False,
+    ) -> Rollouts:
+        """One closed-loop episode per domain.
+
+        With (k, weights) `weights`, each of these k variants of the policy meets the same domains,
+        starts, inputs and noise, and the results are (k, n).
+        """
+
+    def replay(
+        self,
+        domains: Array,
+        starts: Array,
+        commands: Array,
+        *,
+        before: Array | None = None,
+        inputs: Array | None = None,
+        rate: float | None = None,
+    ) -> Array:
+        """The (n, steps + 1, states) true states under (n, steps, actions) `commands` as sent.
+
+        `before` holds the commands that preceded them, oldest first, to fill the delay line.
+        `rate` is that of the commands, if it is not the env's. Nothing is limited, no noise is
+        added and nothing fails; states are NaN from where a simulation diverged.
+        """
+
+    def start(self, domains: Array, seed: int = 0) -> Stepper:
+        """Fresh episodes, for a caller that chooses each action itself."""
