@@ -32,10 +32,10 @@ def dynamics(s: Names, p: Names) -> dict[str, Value]:
     on_pole = swirl * arm - p.pole_damping * pole - p.pole_mass * p.gravity * p.pole_length / 2 * sine
 
     total, cross = arm_inertia + pole_inertia * sine**2, coupling * cosine
-    determinant = total * pole_inertia - cross**2
+    inverse = 1 / (total * pole_inertia - cross**2)
     return {
-        "arm_velocity": (pole_inertia * on_arm - cross * on_pole) / determinant,
-        "pole_velocity": (total * on_pole - cross * on_arm) / determinant,
+        "arm_velocity": (pole_inertia * on_arm - cross * on_pole) * inverse,
+        "pole_velocity": (total * on_pole - cross * on_arm) * inverse,
     }
 
 

@@ -16,6 +16,7 @@ from sim2real.env.signal_path import MAX_DELAY
 from sim2real.env.tracing import Names, trace
 from sim2real.errors import InputError, require, unknown
 from sim2real.graph import Graph
+from sim2real.math import Value
 from sim2real.seeds import stream
 
 MAX_STEPS = 1_000_000
@@ -130,6 +131,11 @@ class Env:
             parameter.check(column.max())
             table[:, list(self.nominal).index(name)] = column
         return table
+
+    def derivatives(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """The time derivative of every state, given states, actions, inputs and parameters."""
+        rates = {state.rate_of: values[state.name] for state in self.states if state.rate_of}
+        return self.graphs["dynamics"](values) | rates
 
     def draw_starts(self, n: int, seed: int) -> Array:
         """(n, states) start states."""

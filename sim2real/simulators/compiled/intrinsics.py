@@ -26,9 +26,8 @@ SHIFTER = float32(1.5 * 2**23)
 """Adding this rounds a float to a whole number, which can be read from the sum's low bits."""
 
 
-def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree: int) -> Any:
-    fit = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
-    coefficients = fit.convert(kind=np.polynomial.Polynomial).coef.astype(float32).tolist()
+def _horner(series: Any) -> Any:
+    coefficients = np.asarray(series, float32).tolist()
 
     @intrinsic
     def horner(typing: Any, x: Any) -> Any:
@@ -44,6 +43,24 @@ def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree:
     return horner
 
 
+def _polynomial(function: Callable[[Any], Any], low: float, high: float, degree: int) -> Any:
+    fit = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
+    return _horner(fit.convert(kind=np.polynomial.Polynomial).coef)
+
+
+def _tanh_fraction(reach: float = 9.0) -> tuple[Any, Any]:
+    """Quartics with tanh x = x P(x^2) / Q(x^2), by least squares on x P - Q tanh x, reweighted."""
+    x = reach * np.sin(np.linspace(0.001, np.pi / 2, 400))
+    powers, y, q = (x[:, None] / reach) ** (2 * np.arange(5)), np.tanh(x), np.ones_like(x)
+    system = np.hstack([x[:, None] * powers, -y[:, None] * powers[:, 1:]])
+    for _ in range(8):
+        solution = np.linalg.lstsq(system / (q * y)[:, None], 1 / q)[0]
+        q = powers @ [1, *solution[5:]]
+    units = reach ** (2 * np.arange(5))
+    return _horner(solution[:5] / units), _horner([1, *solution[5:]] / units)
+
+
+_tanh_above, _tanh_below = _tanh_fraction()
 _sin = _polynomial(lambda z: (np.sin(z**0.5) / z**0.5 - 1) / z, 0, (np.pi / 2) ** 2, 3)
 _cos = _polynomial(lambda z: (np.cos(z**0.5) - 1) / z, 0, (np.pi / 2) ** 2, 3)
 _exp = _polynomial(lambda r: np.expm1(r) / r, -0.3466, 0.3467, 5)
@@ -78,8 +95,8 @@ not_equal = _inline(lambda a, b: ONE if a != b else ZERO)
 logical_and = _inline(lambda a, b: ONE if (a != ZERO) & (b != ZERO) else ZERO)
 logical_or = _inline(lambda a, b: ONE if (a != ZERO) | (b != ZERO) else ZERO)
 logical_not = _inline(lambda a: ONE if a == ZERO else ZERO)
-minimum = _inline(lambda a, b: a if (a < b) | (a != a) else b)
-maximum = _inline(lambda a, b: a if (a > b) | (a != a) else b)
+minimum = _inline(lambda a, b: b if (b < a) | (b != b) else a)
+maximum = _inline(lambda a, b: b if (b > a) | (b != b) else a)
 sign = _inline(lambda a: ONE if a > ZERO else (-ONE if a < ZERO else a))
 negative = _inline(lambda a: -a)
 absolute, sqrt, floor, rint = abs, np.sqrt, np.floor, np.rint
@@ -116,29 +133,20 @@ def tan(x: Any) -> Any:
 
 
 @_inline
-def _split_exp(x: Any) -> Any:
-    """exp(x) = scale * (1 + rest), for x within [-87, 88]."""
+def exp(x: Any) -> Any:
+    """x = k log 2 + r, and 2^k is k written into a float's exponent."""
     shifted_k = x * float32(1 / np.log(2)) + (SHIFTER + float32(127))
     k = shifted_k - (SHIFTER + float32(127))
     r = x - k * LN2_HIGH - k * LN2_LOW
-    return uint32(float32(shifted_k).view(uint32) << uint32(23)).view(float32), r * _exp(r)
-
-
-@_inline
-def exp(x: Any) -> Any:
-    scale, rest = _split_exp(x)
-    value = scale + scale * rest
+    scale = uint32(float32(shifted_k).view(uint32) << uint32(23)).view(float32)
+    value = scale + scale * r * _exp(r)
     return ZERO if x < float32(-87) else (INF if x > float32(88) else value)
 
 
 @_inline
 def tanh(x: Any) -> Any:
-    limit = float32(10)
-    x = limit if x > limit else x
-    x = -limit if x < -limit else x
-    scale, rest = _split_exp(x + x)
-    excess = scale * rest + (scale - ONE)
-    return excess / (excess + TWO)
+    x = minimum(maximum(x, float32(-9)), float32(9))
+    return x * _tanh_above(x * x) / _tanh_below(x * x)
 
 
 @_inline

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
+from math import gcd
 from typing import Literal, TypeAlias
 
 from sim2real.env import Env
@@ -46,6 +48,7 @@ class _Writer:
         self.observation = self.slots("observation", env.observations)
         self.visible = self.signal | self.inputs | self.command
         self.rates = {state.rate_of: state.name for state in env.states if state.rate_of}
+        self.count = max(1, env.readings_per_step // env.substeps)  # readings in one substep
         self.status, self.reward = code.slot("status"), code.slot("reward")
 
     def slots(self, kind: str, names: Value) -> dict[str, Expr]:
@@ -60,13 +63,14 @@ class _Writer:
             code.line("t = -1")
             self.read_delay_line()
             if self.closed_loop:
-                self.read_sensors({s.name: self.state[s.name] for s in env.measured}, None)
+                self.sense_first()
             self.observe()
         with code.block("for t in range(first, last)"):
             self.act()
             self.read_delay_line()
+            noise = {name: self.draw_noise(name, "t")[0] for name in self.command}
             with code.block(f"for j in range({env.substeps})"):
-                self.integrate()
+                self.integrate(noise)
                 if self.closed_loop:
                     self.sense()
             self.score()
@@ -100,14 +104,20 @@ class _Writer:
         weights = code.reserve("weight", len(policy.weights))
         layer = list(self.observation.values())
         for depth, (start, inputs, units) in enumerate(policy.layers()):
-            outputs = code.reserve(("layer", depth), units)
-            with code.block(f"for n in range({units})"):
-                row = f"{weights + start} + n * {inputs + 1}"
-                total: Value = code.cell("work", f"{row} + {inputs}")
-                for k, value in enumerate(layer):
-                    total = total + code.cell("work", f"{row} + {k}") * value
-                hidden = depth < len(policy.hidden)
-                code.stage([(code.cell("work", f"{outputs} + n"), tanh(total) if hidden else total)])
+            outputs, group = code.reserve(("layer", depth), units), gcd(units, 4)
+            with code.block(f"for n in range(0, {units}, {group})"):
+                sums = []
+                for unit in range(group):  # several units at once share the loads of their inputs
+                    row = f"{weights + start} + (n + {unit}) * {inputs + 1}"
+                    total: Value = code.cell("work", f"{row} + {inputs}")
+                    for k, value in enumerate(layer):
+                        total = total + code.cell("work", f"{row} + {k}") * value
+                    sums.append((code.cell("work", f"{outputs + unit} + n"), total))
+                code.stage(sums)
+            if depth < len(policy.hidden):
+                with code.block(f"for n in range({units})"):
+                    cell = code.cell("work", f"{outputs} + n")
+                    code.stage([(cell, tanh(cell))])
             layer = [code.slot(("layer", depth), n) for n in range(units)]
         limits = zip(layer, *policy.output_map, strict=True)
         return [middle + reach * clip(value, -1, 1) for value, middle, reach in limits]
@@ -123,70 +133,67 @@ class _Writer:
         arrived = {name: code.cell("ring", f"{row} + {n}") for n, name in enumerate(names)}
         code.stage(self.assign(older, newer))
         code.stage(self.assign(newer, arrived))
-        self.draw_noise(names, "t")
 
-    def draw_noise(self, names: list[str], clock: str) -> dict[str, Expr]:
-        """Noise is a function of the episode's key, the channel and the time. Unused, it stays 0."""
-        code, noise = self.code, self.slots("noise", names)
-        if self.closed_loop and names:
-            with code.block("if noisy"):
-                channels, key = [*self.command, *self.state], code.slot("key")
-                draws = {}
-                for name in names:
-                    counter = code.scalar(f"({clock}) * {len(channels)} + {channels.index(name)}")
-                    draws[name] = self.p[f"{name}_noise"] * code.apply("normal", key, counter)
-                code.stage(self.assign(noise, draws))
-        return noise
+    def draw_noise(self, name: str, clock: str, count: int = 1) -> list[Expr]:
+        """`count` draws that depend on episode, channel and clock alone. Unused, they stay 0."""
+        code, channels = self.code, [*self.command, *self.state]
+        first = code.reserve(("noise", name), count)
+        if self.closed_loop:
+            with code.block("if noisy"), code.block(f"for m in range({count})"):
+                counter = f"(({clock}) * {count} + m) * {len(channels)} + {channels.index(name)}"
+                draw = code.apply("normal", code.slot("key"), code.scalar(counter))
+                code.stage([(code.cell("work", f"{first} + m"), self.p[f"{name}_noise"] * draw)])
+        return [code.slot(("noise", name), m) for m in range(count)]
 
-    def integrate(self) -> None:
+    def integrate(self, noise: Mapping[str, Expr]) -> None:
         """One classical Runge-Kutta step. Short loops let the processor overlap the lanes."""
         code, env, x = self.code, self.env, self.state
         h, fraction = self.dt / env.substeps, path.split_delay(self.p["action_delay"], self.dt)[1]
-        applied, substep = self.slots("applied", self.command), code.scalar("float32(j)")
+        applied, substep = self.slots("applied", self.command), code.scalar("float32(j)") if env.substeps > 1 else 0
         drive = {}
         for name in applied:
-            newer, older, noise = (code.slot(kind, name) for kind in ("newer", "older", "noise"))
-            drive[name] = path.delayed(newer, older, fraction, substep, env.substeps) + noise
+            newer, older = code.slot("newer", name), code.slot("older", name)
+            drive[name] = path.delayed(newer, older, fraction, substep, env.substeps) + noise[name]
         kept = {name: x[name] for pair in env.derived.items() for name in pair}
         code.stage(self.assign(applied, drive) + self.assign(self.slots("before", kept), kept))
 
         probe, total = self.slots("probe", x), self.slots("total", x)
         for stage, (weight, reach) in enumerate([(1, h / 2), (2, h / 2), (2, h), (1, None)]):
             at = probe if stage else x
-            k = env.graphs["dynamics"](at | applied | self.inputs | self.p)
-            k |= {position: at[rate] for position, rate in self.rates.items()}
+            k = env.derivatives(at | applied | self.inputs | self.p)
             sums = {n: total[n] + weight * k[n] if stage else k[n] for n in x}
             if reach is None:
                 code.stage([(x[n], x[n] + h / 6 * sums[n]) for n in x])
             else:
                 code.stage(self.assign(total, sums) + [(probe[n], x[n] + reach * k[n]) for n in x])
 
+    def readings(self, name: str, truths: list[Value], clock: str) -> list[Value]:
+        noise, resolution = self.draw_noise(name, clock, self.count), self.p[f"{name}_resolution"]
+        return [path.quantised(x + e, resolution) for x, e in zip(truths, noise, strict=False)]
+
+    def sense_first(self) -> None:
+        """An episode's first reading. Derived velocities start at 0."""
+        for name in (state.name for state in self.env.measured):
+            self.code.stage([(self.signal[name], *self.readings(name, [self.state[name]], "-1"))])
+
     def sense(self) -> None:
         """Sensors faster than the integrator read the cubic through both ends of its step."""
-        code, env = self.code, self.env
-        every = max(1, env.substeps // env.readings_per_step)
-        count = max(1, env.readings_per_step // env.substeps)
-        with code.block(f"if j % {every} == {every - 1}"), code.block(f"for m in range({count})"):
-            u, h = code.scalar(f"float32((m + 1) * {1 / count})"), self.dt / env.substeps
-            truth = {state.name: self.state[state.name] for state in env.measured}
-            for rate, name in env.derived.items() if count > 1 else ():
-                gone = self.state[name] - code.slot("before", name)
-                slopes = (u - 1) ** 2 * u * code.slot("before", rate)
-                slopes = slopes + (u - 1) * u**2 * self.state[rate]
-                truth[name] = truth[name] + (u**2 * (3 - 2 * u) - 1) * gone + h * slopes
-            self.read_sensors(truth, f"(t * {env.substeps} + j) * {count} + m")
-
-    def read_sensors(self, truth: Mapping[str, Value], clock: str | None) -> None:
-        """Without a clock this is an episode's first reading, and derived velocities stay 0."""
-        env, noise = self.env, self.draw_noise(list(truth), clock or "-1")
-        new = {
-            name: path.quantised(value + noise[name], self.p[f"{name}_resolution"])
-            for name, value in truth.items()
-        }
+        code, env, x = self.code, self.env, self.state
+        every, h = max(1, env.substeps // env.readings_per_step), self.dt / env.substeps
         lag, dt = self.p["velocity_filter"], self.dt / env.readings_per_step
-        for rate, name in env.derived.items() if clock else ():
-            new[rate] = path.filtered(self.signal[rate], new[name] - self.signal[name], lag, dt)
-        self.code.stage(self.assign(self.signal, new))
+        with code.block(f"if j % {every} == {every - 1}"):
+            for name in (state.name for state in env.measured):
+                rate, truths = self.rates.get(name, ""), [x[name]]
+                if rate in env.derived:
+                    start = code.slot("before", name), h * code.slot("before", rate)
+                    truths = _cubic(*start, x[name], h * x[rate], self.count)
+                readings = self.readings(name, truths, f"t * {env.substeps} + j")
+                new = {name: readings[-1]}
+                if rate in env.derived:
+                    new[rate] = self.signal[rate]
+                    for earlier, later in pairwise([self.signal[name], *readings]):
+                        new[rate] = path.filtered(new[rate], later - earlier, lag, dt)
+                code.stage(self.assign(self.signal, new))
 
     def score(self) -> None:
         code, graphs = self.code, self.env.graphs
@@ -221,3 +228,11 @@ class _Writer:
             cells = [f"(t + 1) * {len(channels)} + {n}" for n in range(len(channels))]
             code.stage(zip([code.cell("trace", c) for c in cells], channels.values(), strict=True))
         return tuple(channels)
+
+
+def _cubic(start: Value, start_slope: Value, end: Value, end_slope: Value, n: int) -> list[Value]:
+    """Hermite's cubic over [0, 1], at 1/n, 2/n and so on up to 1."""
+    third = start_slope + end_slope - 2 * (end - start)
+    second = end - start - start_slope - third
+    inner = (m / n for m in range(1, n))
+    return [*(start + u * (start_slope + u * (second + u * third)) for u in inner), end]

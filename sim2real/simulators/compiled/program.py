@@ -33,16 +33,18 @@ class Program(Tape):
     def add(self, *node: Any) -> Expr:
         if node[0] == "divide" and node[1] not in self._fixed and node[2] in self._fixed:
             return Expr(self, node[1]) * (1 / Expr(self, node[2]))
+        if node[0] == "multiply" and self.nodes[node[2]] == ("constant", 1.0):
+            return Expr(self, node[1])
         expr, args = super().add(*node), arguments(node)
         if node[0] == "constant" or (args and self._fixed.issuperset(args)):
             self._fixed.add(expr.index)
         return expr
 
     def reserve(self, key: Hashable, count: int) -> int:
-        """The first of `count` adjacent slots, which are `(key, 0)` and so on."""
-        first = len(self.slots)
-        self.slots |= {(key, n): first + n for n in range(count)}
-        return first
+        """The first of `count` adjacent slots, which are `slot(key, 0)` and so on."""
+        for n in range(count):
+            self.slot(key, n)
+        return self.slots[key, 0]
 
     def slot(self, *key: Hashable, fixed: bool = False) -> Expr:
         expr = self.cell("work", str(self.slots.setdefault(key, len(self.slots))))

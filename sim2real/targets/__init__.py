@@ -1,0 +1,21 @@
+"""The "real" side of a study: a policy goes in, and one episode comes out."""
+
+from typing import Protocol
+
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.episodes import Episode
+from sim2real.policies import Policy
+from sim2real.targets.held_out import HeldOut
+
+__all__ = ["HeldOut", "Target"]
+
+
+class Target(Protocol):
+    """A target may also have `check(env)`, which is called before a study starts.
+
+    Options named in a class attribute `connection`, such as a host, may change within a run.
+    """
+
+    def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
+        """`inputs` is (steps + 1, inputs). Raise `TargetFault` when the policy is not to blame."""

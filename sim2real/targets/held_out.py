@@ -1,0 +1,110 @@
+"""The env's twin as a target, with a signal path of its own in float64."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from sim2real.domain.space import Array
+from sim2real.env import Env, Plant
+from sim2real.env import signal_path as path
+from sim2real.episodes import Episode
+from sim2real.errors import InputError
+from sim2real.options import Options
+from sim2real.policies import Policy
+from sim2real.seeds import stream
+from sim2real.targets.control_loop import run_episode
+
+
+class HeldOut(Options):
+    """A held-out simulator: the env's twin."""
+
+    parameters: dict[str, float] = Field(default_factory=dict)
+    """Values that replace the twin's. No method can see them."""
+
+    def check(self, env: Env) -> None:
+        if env.twin is None and not self.parameters:
+            raise InputError(
+                "this env has no twin. Give it `twin=Twin({...})`, or list hidden values under "
+                "[target.held-out.parameters]."
+            )
+        SimulatedDevice(env, self._values(env), seed=0).reset()
+
+    def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
+        values = self._values(env)
+        if values["velocity_filter"] != env.velocity_filter:
+            env = replace(env, velocity_filter=values["velocity_filter"])
+        return run_episode(env, SimulatedDevice(env, values, seed), policy, inputs)
+
+    def _values(self, env: Env) -> dict[str, float]:
+        hidden = {**(env.twin.parameters if env.twin else {}), **self.parameters}
+        return dict(zip(env.nominal, env.domains(hidden)[0].tolist(), strict=True))
+
+
+class SimulatedDevice:
+    """A plant behind delay, noise and encoders. It takes at least one step for every reading."""
+
+    def __init__(self, env: Env, values: Mapping[str, float], seed: int) -> None:
+        self._env, self._seed = env, seed
+        build = env.twin.plant if env.twin else None
+        self._plant: Plant = build(values) if build else Equations(env, values)
+        self._measured = [state.name for state in env.measured]
+        self._substeps = max(env.substeps, env.readings_per_step)
+        self._sensor_noise = np.array([values[f"{name}_noise"] for name in self._measured])
+        self._resolution = np.array([values[f"{name}_resolution"] for name in self._measured])
+        self._action_noise = np.array([values[f"{action.name}_noise"] for action in env.actions])
+        self._back, self._fraction = path.split_delay(values["action_delay"], env.dt)
+
+    def reset(self) -> Sequence[float]:
+        env, length = self._env, int(self._back) + 2
+        self._rng = stream(self._seed, "noise")
+        self._sent = deque([np.array([a.initial for a in env.actions], float)] * length, length)
+        start = env.draw_starts(1, self._seed)[0].tolist()
+        state = dict(zip([state.name for state in env.states], start, strict=True))
+        self._plant.reset(state)
+        return self._read([state])[0].tolist()
+
+    def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
+        n, dt = self._substeps, self._env.dt / self._substeps
+        self._sent.append(np.array(list(commands.values())))
+        applied = path.delayed(self._sent[1], self._sent[0], self._fraction, np.arange(n)[:, None], n)
+        if self._action_noise.any():
+            applied += self._action_noise * self._rng.standard_normal(len(commands))
+        drives = (dict(zip(commands, row, strict=True), **inputs) for row in applied.tolist())
+        states = [self._plant.advance(drive, dt) for drive in drives]
+        every = n // self._env.readings_per_step
+        return self._read(states[every - 1 :: every])
+
+    def _read(self, states: Sequence[Mapping[str, float]]) -> Array:
+        truth = np.array([[state[name] for name in self._measured] for state in states], float)
+        if self._sensor_noise.any():
+            truth += self._sensor_noise * self._rng.standard_normal(truth.shape)
+        with np.errstate(all="ignore"):
+            return path.quantised(truth, self._resolution)
+
+
+class Equations:
+    """The env's own dynamics as a plant, by the classical Runge-Kutta method."""
+
+    def __init__(self, env: Env, values: Mapping[str, float]) -> None:
+        self._env, self._names = env, [state.name for state in env.states]
+        self._values = {name: np.float64(value) for name, value in values.items()}
+
+    def reset(self, state: Mapping[str, float]) -> None:
+        self._x = np.array([state[name] for name in self._names])
+
+    def advance(self, drive: Mapping[str, float], dt: float) -> Mapping[str, float]:
+        given = self._values | {name: np.float64(value) for name, value in drive.items()}
+
+        def slope(x: Array) -> Array:
+            rates = self._env.derivatives(dict(zip(self._names, x, strict=True)) | given)
+            return np.array([rates[name] for name in self._names])
+
+        k1 = slope(self._x)
+        k2 = slope(self._x + dt / 2 * k1)
+        k3 = slope(self._x + dt / 2 * k2)
+        k4 = slope(self._x + dt * k3)
+        self._x = self._x + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+        return dict(zip(self._names, self._x.tolist(), strict=True))
