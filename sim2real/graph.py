@@ -55,7 +55,9 @@ class Tape:
     def add(self, *node: Any) -> Expr:
         if node not in self._index:
             if len(self.nodes) == self.limit:
-                raise InputError(f"it takes more than {self.limit:,} operations. Shorten its loops.")
+                raise InputError(
+                    f"it takes more than {self.limit:,} operations. Shorten its loops."
+                )
             self._index[node] = len(self.nodes)
             self.nodes.append(node)
         return Expr(self, self._index[node])

@@ -10,7 +10,7 @@ from sim2real.errors import InputError, unknown
 T = TypeVar("T", bound="Options")
 
 
-def _ordered(ends: list[float]) -> list[float]:
+def ordered(ends: list[float]) -> list[float]:
     if len(ends) != 2:
         raise ValueError(f"expected [low, high], not {ends}.")
     if ends[0] > ends[1]:
@@ -20,7 +20,7 @@ def _ordered(ends: list[float]) -> list[float]:
     return ends
 
 
-Interval = Annotated[list[float], AfterValidator(_ordered)]
+Interval = Annotated[list[float], AfterValidator(ordered)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 

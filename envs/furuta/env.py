@@ -29,7 +29,9 @@ def dynamics(s: Names, p: Names) -> dict[str, Value]:
     )
     swirl = pole_inertia * sine * cosine * arm
     on_arm = torque + (coupling * sine * pole - 2 * swirl) * pole
-    on_pole = swirl * arm - p.pole_damping * pole - p.pole_mass * p.gravity * p.pole_length / 2 * sine
+    on_pole = (
+        swirl * arm - p.pole_damping * pole - p.pole_mass * p.gravity * p.pole_length / 2 * sine
+    )
 
     total, cross = arm_inertia + pole_inertia * sine**2, coupling * cosine
     inverse = 1 / (total * pole_inertia - cross**2)

@@ -229,7 +229,9 @@ def describe(distribution: Distribution) -> dict[str, dict[str, float]]:
 
 def _uniforms(space: Space, n: int, rng: Seed) -> Array:
     """Rows fill one after another and columns go by sorted name, which makes draws stable."""
-    return np.random.default_rng(rng).random((n, len(space)))[:, np.argsort(np.argsort(space.names))]
+    return np.random.default_rng(rng).random((n, len(space)))[
+        :, np.argsort(np.argsort(space.names))
+    ]
 
 
 def _independent_log_prob(

@@ -103,7 +103,10 @@ class Env:
             Parameter("action_delay", self.action_delay, "s", low=0, high=MAX_DELAY),
             Parameter("velocity_filter", self.velocity_filter, "s", low=0),
             *(Parameter(f"{s.name}_noise", s.noise, s.unit, low=0) for s in noisy),
-            *(Parameter(f"{s.name}_resolution", s.resolution, s.unit, low=0) for s in self.measured),
+            *(
+                Parameter(f"{s.name}_resolution", s.resolution, s.unit, low=0)
+                for s in self.measured
+            ),
         )
 
     @cached_property
@@ -222,7 +225,9 @@ class Env:
                 outputs=None,
             ),
             "reward": trace("reward", self.reward, visible, outputs=["reward"]),
-            "failure": trace("failure", self.failure or (lambda s: 0), visible, outputs=["failure"]),
+            "failure": trace(
+                "failure", self.failure or (lambda s: 0), visible, outputs=["failure"]
+            ),
         }
         if self.success:
             graphs["success"] = trace("success", self.success, visible, outputs=["success"])

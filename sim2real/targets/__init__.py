@@ -2,9 +2,12 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.episodes import Episode
+from sim2real.errors import require
 from sim2real.policies import Policy
 from sim2real.targets.held_out import HeldOut
 
@@ -19,3 +22,11 @@ class Target(Protocol):
 
     def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
         """`inputs` is (steps + 1, inputs). Raise `TargetFault` when the policy is not to blame."""
+
+
+def play(target: Target, env: Env, policy: Policy, goal_seed: int, seed: int) -> Episode:
+    """One episode, with goals that the library draws so that compared policies can share them."""
+    inputs = np.broadcast_to(env.draw_inputs(1, goal_seed)[0], (env.steps + 1, len(env.inputs)))
+    episode = target.episode(env, policy, inputs, seed)
+    require(isinstance(episode, Episode), "a target's `episode` must return a sim2real.Episode.")
+    return episode

@@ -51,10 +51,14 @@ def run_episode(env: Env, device: Device, policy: Policy, inputs: Array) -> Epis
                 outcome = "failed"
                 break
         rows.append(signals | goals[len(rows)] | dict.fromkeys([*commands, "reward"], np.nan))  # type: ignore[arg-type]
-        return _episode(env, {name: np.array([row[name] for row in rows]) for name in rows[0]}, outcome)
+        return _episode(
+            env, {name: np.array([row[name] for row in rows]) for name in rows[0]}, outcome
+        )
 
 
-def _commands(env: Env, request: Array, previous: Mapping[str, np.float64]) -> dict[str, np.float64]:
+def _commands(
+    env: Env, request: Array, previous: Mapping[str, np.float64]
+) -> dict[str, np.float64]:
     if np.shape(request) != (len(env.actions),):
         raise InputError(
             f"the policy must give one value each for {list(previous)}, "
@@ -70,7 +74,9 @@ def _signals(env: Env, before: Mapping[str, np.float64], readings: Array) -> dic
     for rate, name in env.derived.items():
         velocity, last = float(before[rate]), float(before[name])
         for value in series[name]:
-            velocity = path.filtered(velocity, value - last, env.velocity_filter, env.dt / len(readings))
+            velocity = path.filtered(
+                velocity, value - last, env.velocity_filter, env.dt / len(readings)
+            )
             last = value
         signals[rate] = velocity
     return {name: np.float64(value) for name, value in signals.items()}
@@ -85,5 +91,7 @@ def _episode(env: Env, columns: dict[str, Array], outcome: Outcome) -> Episode:
         # Like the reward, it sees a step's inputs and commands with the signals that they led to.
         after = {n: c[1:] if n in env.signals else c[:-1] for n, c in columns.items()}
         held = np.broadcast_to(env.graphs["success"](after)["success"], steps)
-        success = outcome == "complete" and bool(held[-max(1, round(env.success_hold * env.rate)) :].all())
+        success = outcome == "complete" and bool(
+            held[-max(1, round(env.success_hold * env.rate)) :].all()
+        )
     return Episode(score, outcome, success, {"time": np.arange(steps + 1) * env.dt, **columns})

@@ -69,7 +69,9 @@ class SimulatedDevice:
     def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
         n, dt = self._substeps, self._env.dt / self._substeps
         self._sent.append(np.array(list(commands.values())))
-        applied = path.delayed(self._sent[1], self._sent[0], self._fraction, np.arange(n)[:, None], n)
+        applied = path.delayed(
+            self._sent[1], self._sent[0], self._fraction, np.arange(n)[:, None], n
+        )
         if self._action_noise.any():
             applied += self._action_noise * self._rng.standard_normal(len(commands))
         drives = (dict(zip(commands, row, strict=True), **inputs) for row in applied.tolist())

@@ -46,8 +46,12 @@ def load_kernel(source: str) -> Callable[..., None]:
         machine = llvm.Target.from_triple(triple).create_target_machine(
             cpu=cpu, features=features, opt=3, jit=True
         )
-        tools = [Path(__file__).with_name(f).read_text("utf-8") for f in ("intrinsics.py", "build.py")]
-        key = storage.digest([source, tools, version("numba"), version("llvmlite"), triple, cpu, features])
+        tools = [
+            Path(__file__).with_name(f).read_text("utf-8") for f in ("intrinsics.py", "build.py")
+        ]
+        key = storage.digest(
+            [source, tools, version("numba"), version("llvmlite"), triple, cpu, features]
+        )
         code = _machine_code(source, f"kernel_{key}", machine)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))

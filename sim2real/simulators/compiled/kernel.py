@@ -75,7 +75,9 @@ class _Writer:
                     self.sense()
             self.score()
             channels = self.observe()
-            with code.block(f"if t % 8 == 7 and all_set(work, {code.slots['status',] * LANES}, lanes)"):
+            with code.block(
+                f"if t % 8 == 7 and all_set(work, {code.slots['status',] * LANES}, lanes)"
+            ):
                 code.line("break")
         names = [f"{a}_{part}" for part in ("start", "size") for a in ARRAYS] + list(INTEGERS)
         return Blueprint(code.source(names, ARRAYS), code.slots, channels)
@@ -95,7 +97,9 @@ class _Writer:
                 action.command(request, self.command[action.name], self.dt)
                 for action, request in zip(actions, requests, strict=True)
             ]
-        newest = [code.cell("ring", f"(t & mask) * {len(actions)} + {n}") for n in range(len(actions))]
+        newest = [
+            code.cell("ring", f"(t & mask) * {len(actions)} + {n}") for n in range(len(actions))
+        ]
         code.stage(zip([*self.command.values(), *newest], requests * 2, strict=True))
 
     def network(self, policy: Network) -> list[Value]:
@@ -149,7 +153,10 @@ class _Writer:
         """One classical Runge-Kutta step. Short loops let the processor overlap the lanes."""
         code, env, x = self.code, self.env, self.state
         h, fraction = self.dt / env.substeps, path.split_delay(self.p["action_delay"], self.dt)[1]
-        applied, substep = self.slots("applied", self.command), code.scalar("float32(j)") if env.substeps > 1 else 0
+        applied, substep = (
+            self.slots("applied", self.command),
+            code.scalar("float32(j)") if env.substeps > 1 else 0,
+        )
         drive = {}
         for name in applied:
             newer, older = code.slot("newer", name), code.slot("older", name)
@@ -216,7 +223,9 @@ class _Writer:
     def observe(self) -> tuple[str, ...]:
         """Take in the next step's inputs, form the observation and record the row."""
         code, row = self.code, f"min(t + 1, goal_rows - 1) * {len(self.inputs)}"
-        code.stage((s, code.cell("goals", f"{row} + {n}")) for n, s in enumerate(self.inputs.values()))
+        code.stage(
+            (s, code.cell("goals", f"{row} + {n}")) for n, s in enumerate(self.inputs.values())
+        )
         groups = {"state": self.state}
         if self.closed_loop:
             code.stage(self.assign(self.observation, self.env.graphs["observation"](self.visible)))

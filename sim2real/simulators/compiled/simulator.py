@@ -73,7 +73,7 @@ class CompiledSimulator:
         rate: float | None = None,
     ) -> Array:
         require(inputs is not None or not self.env.inputs, "this env's replay needs its inputs.")
-        require(rate is None or 0 < rate <= 1e5, f"rate must be above 0 and at most 100 kHz.")
+        require(rate is None or 0 < rate <= 1e5, "rate must be above 0 and at most 100 kHz.")
         setup = self._setup(domains, 0, starts, inputs)
         series = (len(setup.domains), None, len(self.env.actions))
         setup = replace(
@@ -94,7 +94,12 @@ class CompiledSimulator:
         if isinstance(driver, Network):
             key = (driver.interface, driver.hidden)
         elif isinstance(driver, Formula):
-            key = (driver.interface, driver.graph.nodes, *driver.graph.outputs.values(), driver.gains)
+            key = (
+                driver.interface,
+                driver.graph.nodes,
+                *driver.graph.outputs.values(),
+                driver.gains,
+            )
         if key not in self._kernels:
             if not isinstance(driver, str):
                 driver.interface.check_fits(self.env)
@@ -102,7 +107,9 @@ class CompiledSimulator:
             self._kernels[key] = blueprint, load_kernel(blueprint.source)
         return self._kernels[key]
 
-    def _setup(self, domains: Array, seed: int, starts: Array | None, inputs: Array | None) -> Setup:
+    def _setup(
+        self, domains: Array, seed: int, starts: Array | None, inputs: Array | None
+    ) -> Setup:
         env = self.env
         domains = _shaped("domains", np.atleast_2d(domains), (None, len(env.nominal)))
         extremes = zip(domains.min(axis=0).tolist(), domains.max(axis=0).tolist(), strict=True)

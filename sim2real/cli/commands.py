@@ -1,0 +1,55 @@
+"""Each command returns its result twice: as data for `--json`, and as text."""
+
+import shlex
+from argparse import Namespace
+from typing import Any, TypeAlias
+
+import sim2real
+from sim2real.cli import text
+
+Result: TypeAlias = tuple[dict[str, Any], str]
+
+
+def run_command(arguments: Namespace) -> Result:
+    overrides = _overrides(arguments) | ({} if arguments.seed is None else {"seed": arguments.seed})
+    return _summary(sim2real.Study.load(arguments.study, overrides).run(arguments.out))
+
+
+def status_command(arguments: Namespace) -> Result:
+    return _summary(sim2real.open_run(arguments.folder))
+
+
+def evaluate_command(arguments: Namespace) -> Result:
+    run = sim2real.open_run(arguments.folder)
+    result = sim2real.Study.of(run, _overrides(arguments)).evaluate(run, arguments.episodes)
+    return result, text.returns(
+        {"new episodes": result["policy"], "with earlier ones": result["pooled"]}
+    )
+
+
+def list_command(arguments: Namespace) -> Result:
+    from sim2real.study import catalogue
+
+    groups = catalogue()
+    parts = [
+        f"{kind}\n{text.table([['', *row] for row in rows.items()])}"
+        for kind, rows in groups.items()
+    ]
+    return groups, "\n\n".join(parts)
+
+
+def new_command(arguments: Namespace) -> Result:
+    study = sim2real.new_env(arguments.folder, arguments.source)
+    advice = f"Edit {study.with_name('env.py')}, then: sim2real run {shlex.quote(str(study))}"
+    return {"folder": str(study.parent), "study": str(study)}, advice
+
+
+def _overrides(arguments: Namespace) -> dict[str, Any]:
+    from sim2real.study.file import parse_override
+
+    return dict(map(parse_override, arguments.set))
+
+
+def _summary(run: "sim2real.Run") -> Result:
+    summary = run.summary
+    return summary, text.summary(summary, {each.name: each.unit for each in run.space})

@@ -1,0 +1,77 @@
+"""The space of training distributions: a mean and a deviation for each uncertain parameter."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from sim2real.domain import Range, Space, TruncatedNormal
+from sim2real.domain.space import Array
+from sim2real.errors import require, unknown
+from sim2real.options import Options, ordered
+
+
+def _fixed_or_searched(value: Any) -> Any:
+    ends = value if isinstance(value, list) else [value]
+    if not all(type(end) in (int, float) and np.isfinite(end) for end in ends):
+        raise ValueError(f"expected a number, or [low, high] to search, not {value!r}.")
+    return ordered(value) if isinstance(value, list) else value
+
+
+Setting = Annotated[float | list[float], BeforeValidator(_fixed_or_searched)]
+"""A number is fixed, and [low, high] is searched."""
+
+Candidate = dict[str, dict[str, float]]
+"""For each parameter, its `mean` and `std`."""
+
+
+class Limits(Options):
+    mean: Setting | None = None
+    std: Setting | None = None
+
+
+class Candidates:
+    """`spread` is the deviation as a share of each range, where `limits` do not give one."""
+
+    def __init__(self, space: Space, spread: Setting, limits: Mapping[str, Limits]) -> None:
+        for name in limits:
+            require(
+                name in space.names, f"parameters.{name}: {unknown('parameter', name, space.names)}"
+            )
+        self._space, self._fixed, searched = space, {}, []
+        for each in sorted(space, key=lambda each: each.name):  # a study's order has no effect
+            given = limits.get(each.name, Limits())
+            mean = [each.low, each.high] if given.mean is None else given.mean
+            std = np.multiply(spread, each.width).tolist() if given.std is None else given.std
+            require(
+                each.low <= np.min(mean) and np.max(mean) <= each.high,
+                f"the mean {mean} of {each.name} must lie in its range [{each.low}, {each.high}].",
+            )
+            require(np.min(std) > 0, f"the spread or std of {each.name} must be above 0.")
+            scale = "linear" if each.scale == "integer" else each.scale
+            std_unit = each.unit if scale == "linear" else f"of {scale}"
+            for key, setting, warp, unit in [
+                ("mean", mean, scale, each.unit),
+                ("std", std, "log", std_unit),
+            ]:
+                if isinstance(setting, list):
+                    searched.append(Range(f"{each.name}.{key}", *setting, warp, unit))  # type: ignore[call-arg,arg-type,misc]
+                else:
+                    self._fixed[f"{each.name}.{key}"] = float(setting)
+        require(searched, "every mean and std is fixed. Give at least one as [low, high].")
+        self.searched = Space(searched)
+
+    def at(self, point: Array) -> Candidate:
+        """The candidate at a point of the unit cube."""
+        values = self.searched.from_unit(point).tolist()
+        flat = self._fixed | dict(zip(self.searched.names, values, strict=True))
+        return {n: {"mean": flat[f"{n}.mean"], "std": flat[f"{n}.std"]} for n in self._space.names}
+
+    def point(self, candidate: Candidate) -> Array:
+        keys = (name.rsplit(".", 1) for name in self.searched.names)
+        return self.searched.to_unit([candidate[name][key] for name, key in keys])
+
+    def distribution(self, candidate: Candidate) -> TruncatedNormal:
+        mean, std = ([candidate[n][key] for n in self._space.names] for key in ("mean", "std"))
+        return TruncatedNormal(self._space, mean, std)

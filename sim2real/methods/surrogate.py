@@ -1,0 +1,100 @@
+"""A Gaussian process over scored points in the unit cube, and where to look next."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from sim2real.domain.space import Array
+
+Acquisition = Literal["ei", "ucb", "pi"]
+
+SLICE_POINTS = 41
+
+
+class Belief(TypedDict):
+    next: Array
+    maximiser: Array
+    """Where the posterior mean is highest."""
+    predicted: float
+    slices: Array
+    """(2, dimensions, points): the mean and deviation along each axis through the maximiser."""
+
+
+def space_filling(count: int, dimensions: int, seed: int) -> Array:
+    """A Latin hypercube, which covers every axis evenly at any count."""
+    from scipy.stats import qmc
+
+    return qmc.LatinHypercube(dimensions, rng=seed, optimization="random-cd").random(count)
+
+
+def believe(
+    points: Array, scores: Array, acquisition: Acquisition, beta: float, seed: int
+) -> Belief:
+    """Fit a GP, noise level included, and maximise both the acquisition and the posterior mean."""
+    import torch
+    from botorch import acquisition as acq
+    from botorch.exceptions import ModelFittingError
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import SingleTaskGP
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    with _contained(seed):
+        x, y = torch.tensor(points, dtype=torch.double), torch.tensor(scores, dtype=torch.double)
+        model = SingleTaskGP(x, y[:, None])
+        with suppress(ModelFittingError):  # the priors' modes then stand, and no episode is lost
+            options = {"options": {"maxiter": 100, "ftol": 1e-5}}
+            fit_gpytorch_mll(
+                ExactMarginalLogLikelihood(model.likelihood, model), optimizer_kwargs=options
+            )
+        model.eval()
+        fitted = model.posterior(x).mean.detach()[:, 0]
+        functions = {
+            "ei": lambda: acq.LogExpectedImprovement(model, fitted.max()),
+            "pi": lambda: acq.LogProbabilityOfImprovement(model, fitted.max()),
+            "ucb": lambda: acq.UpperConfidenceBound(model, beta),
+        }
+        proposal = _maximise(functions[acquisition](), x[fitted.argmax()])
+        maximiser = _maximise(acq.PosteriorMean(model), x[fitted.argmax()])
+
+        size = len(maximiser)
+        lines = np.tile(maximiser, (size, SLICE_POINTS, 1))
+        lines[range(size), :, range(size)] = np.linspace(0, 1, SLICE_POINTS)
+        with torch.no_grad():
+            along = model.posterior(torch.tensor(lines))
+            slices = np.array([along.mean[..., 0].numpy(), along.variance[..., 0].sqrt().numpy()])
+            predicted = model.posterior(torch.tensor(maximiser[None])).mean.item()
+    if np.ptp(scores) == 0:  # equal scores fit a GP with nothing left to learn, so explore
+        proposal = np.random.default_rng(seed).random(size)
+    return Belief(next=proposal, maximiser=maximiser, predicted=predicted, slices=slices)
+
+
+def _maximise(function: Any, incumbent: Any) -> Array:
+    """Gradient ascent from the incumbent and from the best few of many random points."""
+    import torch
+    from botorch.generation import gen_candidates_scipy
+
+    spread = torch.rand(512, 1, len(incumbent), dtype=torch.double)
+    with torch.no_grad():
+        starts = torch.cat([spread[function(spread).topk(3).indices], incumbent[None, None]])
+    options = {"maxiter": 30, "factr": 1e11}
+    ends, values = gen_candidates_scipy(starts, function, 0.0, 1.0, options=options)
+    return ends[values.nan_to_num(-torch.inf).argmax(), 0].detach().numpy()
+
+
+@contextmanager
+def _contained(seed: int) -> Iterator[None]:
+    """Seeded, on one thread and quiet, with torch's global state put back afterwards."""
+    import torch
+
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad():
+        warnings.simplefilter("ignore")
+        torch.default_generator.manual_seed(seed)
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)

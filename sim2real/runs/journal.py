@@ -1,0 +1,172 @@
+"""Named steps that run once. Resuming a study is running its loop again over the same journal."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sim2real import storage
+from sim2real.episodes import Episode
+from sim2real.errors import InputError, require
+from sim2real.policies import Parametric, load_policy, save_policy
+from sim2real.policies.files import contents
+from sim2real.seeds import derive
+
+T = TypeVar("T")
+
+_STEP_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*(/[a-z0-9][a-z0-9_-]*)*")
+
+
+def read_records(folder: Path) -> dict[str, dict[str, Any]]:
+    """Every finished step's record by name, in the order in which they ran."""
+    root, records = folder / "journal", {}
+    for file in root.rglob("[!.]*.json"):
+        record = storage.read_json(file)
+        with storage.reading(file):
+            fields = ("number", "kind", "inputs", "counts", "value")
+            records[file.relative_to(root).with_suffix("").as_posix()] = record | {
+                key: record[key] for key in fields
+            }
+    return dict(sorted(records.items(), key=lambda item: item[1]["number"]))
+
+
+def tally(records: Mapping[str, Mapping[str, Any]]) -> Counter[str]:
+    """How many steps there are of each kind, and the sums of their counts."""
+    totals = Counter(record["kind"] for record in records.values())
+    for record in records.values():
+        totals.update(record["counts"])
+    return totals
+
+
+def decode(folder: Path, value: Any, load_other: Callable[[Path], Any] | None = None) -> Any:
+    """A stored value, with the files that it points to loaded."""
+    if isinstance(value, list):
+        return [decode(folder, item, load_other) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$stored" not in value:
+        return {key: decode(folder, item, load_other) for key, item in value.items()}
+    if value["$stored"] == "number":
+        return float(value["text"])
+    loaders = {
+        "episode": Episode.load,
+        "policy": load_policy,
+        "array": lambda file: storage.read_npz(file)[1]["values"],
+        "other": load_other or Path,
+    }
+    return loaders[value["$stored"]](folder / value["file"])
+
+
+class Journal:
+    """`owner` is the learner, whose `save` and `load` keep policies of its own kind."""
+
+    def __init__(self, folder: Path, seed: int, owner: Any = None) -> None:
+        self.folder, self.seed, self._owner = folder, seed, owner
+        self.records = read_records(folder)
+        self._others: dict[Path, Any] = {}
+
+    def step(
+        self,
+        name: str,
+        work: Callable[[int], T],
+        inputs: Mapping[str, Any] | None = None,
+        kind: str = "decision",
+        counts: Mapping[str, int] | None = None,
+    ) -> T:
+        """The stored result of the step `name`. A new step first runs `work(seed)` and is stored.
+
+        A result is JSON-like data that may hold arrays, episodes and policies. The caller always
+        gets it as read back from disk, so a resumed run sees just what an undisturbed one does.
+        `counts` is stored as it stands once the work is done.
+        """
+        require(
+            _STEP_NAME.fullmatch(name),
+            f"{name!r} cannot name a step. Use lower-case letters, digits, -, _ and /.",
+        )
+        digests = {key: storage.digest(self._comparable(v)) for key, v in (inputs or {}).items()}
+        file = self.folder / "journal" / f"{name}.json"
+        if name not in self.records:
+            start = time.perf_counter()
+            result = work(derive(self.seed, name))
+            record = {
+                "number": 1 + max((r["number"] for r in self.records.values()), default=-1),
+                "kind": kind,
+                "inputs": digests,
+                "seconds": round(time.perf_counter() - start, 4),
+                "counts": counts or {},
+                "value": self._encode(result, name, []),
+            }
+            storage.write_json(file, record)  # last: the step is finished when this file exists
+            self.records[name] = storage.read_json(file)
+        stored = self.records[name]["inputs"]
+        changed = [key for key in stored | digests if stored.get(key) != digests.get(key)]
+        require(
+            not changed,
+            f"the step {name} of {self.folder} ran with another {' and '.join(changed)} than it is "
+            "given now. Undo the change to continue that run, or choose a new folder with --out.",
+        )
+        return self.result(name)
+
+    def result(self, name: str) -> Any:
+        with storage.reading(self.folder / "journal" / f"{name}.json"):
+            return decode(self.folder, self.records[name]["value"], self._load_other)
+
+    def digest(self, policy: Any) -> str:
+        """What tells one policy from another."""
+        return storage.digest(self._comparable(policy))
+
+    def _comparable(self, value: Any) -> Any:
+        if isinstance(value, Parametric):
+            return contents(value)
+        if not callable(value):
+            return value
+        for file, policy in self._others.items():
+            if policy is value:
+                return file.relative_to(self.folder).as_posix()
+        raise InputError(
+            f"a {type(value).__name__} cannot be told from another on resuming. "
+            "Get policies from `lab.train` or `lab.step`."
+        )
+
+    def _encode(self, value: Any, name: str, files: list[str]) -> Any:
+        def place(kind: str, group: str, suffix: str = ".npz") -> tuple[Path, dict[str, str]]:
+            files.append(f"{group}/{name}{f'.{len(files)}' if files else ''}{suffix}")
+            return self.folder / files[-1], {"$stored": kind, "file": files[-1]}
+
+        if isinstance(value, Mapping):
+            return {key: self._encode(item, name, files) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._encode(item, name, files) for item in value]
+        if isinstance(value, float | np.floating) and not np.isfinite(value):
+            return {"$stored": "number", "text": str(value)}
+        if isinstance(value, Episode):
+            file, pointer = place("episode", "episodes")
+            value.save(file)
+        elif isinstance(value, Parametric):
+            file, pointer = place("policy", "policies")
+            save_policy(value, file)
+        elif isinstance(value, np.ndarray):
+            file, pointer = place("array", "arrays")
+            storage.write_npz(file, {}, {"values": value})
+        elif callable(value):
+            require(
+                hasattr(self._owner, "save") and hasattr(self._owner, "load"),
+                f"a {type(value).__name__} cannot be stored. Give the learner "
+                "`save(policy, folder)` and `load(folder)`, or return a Network or a Formula.",
+            )
+            file, pointer = place("other", "policies", ".files")
+            with storage.writing(file):
+                file.mkdir(parents=True, exist_ok=True)
+                self._owner.save(value, file)
+        else:
+            return value
+        return pointer
+
+    def _load_other(self, file: Path) -> Any:
+        if file not in self._others:
+            self._others[file] = self._owner.load(file)
+        return self._others[file]

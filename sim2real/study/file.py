@@ -1,0 +1,132 @@
+"""Finding and reading a study file, and applying overrides to it."""
+
+import codecs
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sim2real import storage
+from sim2real.env.folders import bundled_envs
+from sim2real.errors import InputError, require, unknown
+
+MAX_BYTES = 1_000_000
+
+
+def bundled_studies() -> dict[str, Path]:
+    return {
+        f"{name}/{file.stem}": file
+        for name, folder in bundled_envs().items()
+        for file in sorted(folder.glob("*.toml"))
+    }
+
+
+def find_study(name: str | Path) -> Path:
+    """A file, a folder that holds `study.toml`, or a bundled name such as `pendulum/bayrn`."""
+    path, bundled = Path(name).expanduser(), bundled_studies()
+    for file in (path, path / "study.toml"):
+        if file.is_file():
+            return file
+    require(
+        path.as_posix() in bundled,
+        f"{unknown('study', str(name), bundled)} Or give the path of a study file; "
+        f"there is none at {path.absolute()}.",
+    )
+    return bundled[path.as_posix()]
+
+
+def read_text(file: Path) -> str:
+    """UTF-8 with or without a BOM, or UTF-16 with one, and any kind of line end."""
+    with storage.reading(file), file.open("rb") as stream:
+        data = stream.read(MAX_BYTES + 1)
+    require(len(data) <= MAX_BYTES, f"{file} is over 1 MB, so it is not a study file.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise InputError(
+            f"{file}, line {line}: this is not UTF-8 text. Save it as UTF-8."
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_study(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(file))
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file} is not valid TOML: {error}. Text goes in straight double quotes, numbers take "
+            "a decimal point, and each key or [table] stands once."
+        ) from None
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`a.b=VALUE`, where VALUE is TOML or a bare string."""
+    key, equals, value = text.partition("=")
+    require(equals and key.strip(), f"--set needs KEY=VALUE, such as seed=3, not {text!r}.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError):
+        return key, value.strip()
+
+
+def merge(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key. A dotted key means the same whether it is quoted or not."""
+    merged: dict[str, Any] = {}
+    for source in (table, overrides):
+        for (*parents, last), value in _leaves(source, ()):
+            here = merged
+            for parent in parents:
+                if not isinstance(here.get(parent), dict):
+                    here[parent] = {}
+                here = here[parent]
+            if value != {} or not isinstance(here.get(last), dict):
+                here[last] = value
+    return merged
+
+
+def by_dotted_name(table: Any, keys: tuple[str, ...]) -> Any:
+    """Undo the nesting of names such as `body.arm.mass`, down to tables that hold values."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for name, entry in table.items():
+        nested = isinstance(entry, dict) and entry and not set(entry) & set(keys)
+        if nested and (not keys or all(isinstance(value, dict) for value in entry.values())):
+            flat |= {f"{name}.{rest}": v for rest, v in by_dotted_name(entry, keys).items()}
+        else:
+            flat[name] = entry
+    return flat
+
+
+def _leaves(
+    table: Mapping[str, Any], path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in table.items():
+        here = (*path, *(part.strip(" \"'") for part in str(key).split(".")))
+        require(len(here) <= 32, f"the key {'.'.join(here)} is nested more than 32 deep.")
+        if isinstance(value, Mapping) and value:
+            yield from _leaves(value, here)
+        else:
+            yield here, _plain(value, ".".join(here))
+
+
+def _plain(value: Any, key: str) -> Any:
+    """What JSON can hold, since the run keeps a copy of the study."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(item, key) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, key) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    finite = not isinstance(value, float) or np.isfinite(value)
+    require(
+        finite and isinstance(value, str | int | float | None),
+        f"{key}: {value} cannot stand in a study. Use text, finite numbers, true or false.",
+    )
+    return value

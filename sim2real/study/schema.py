@@ -1,0 +1,51 @@
+"""The tables of a study file. Methods, learners and targets declare their own options."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field, field_validator
+
+from sim2real.domain.space import Scale
+from sim2real.options import Interval, Options
+from sim2real.study.file import by_dotted_name
+
+MAX_EPISODES = 10_000
+
+
+class Uncertain(Options):
+    range: Interval
+    scale: Scale = "linear"
+
+
+class Choice(Options):
+    """A name, beside one table of options for each name that the user may switch to."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+
+class TargetChoice(Choice):
+    name: str = "held-out"
+    episodes: int = Field(100, ge=0, le=MAX_EPISODES)
+    verdict_episodes: int = Field(10, ge=1, le=MAX_EPISODES)
+    baseline: bool | None = None
+
+
+class Compute(Options):
+    threads: int | None = Field(None, ge=1, le=1024)
+
+
+class StudyFile(Options):
+    env: str
+    seed: int = Field(0, ge=0)
+    description: str = ""
+    parameters: dict[str, Uncertain] = Field(min_length=1, max_length=200)
+    method: Choice = Choice(name="bayrn")
+    learner: Choice = Choice(name="cma")
+    target: TargetChoice = TargetChoice()
+    compute: Compute = Compute()
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _dotted(cls, table: Any) -> Any:
+        return by_dotted_name(table, tuple(Uncertain.model_fields))
