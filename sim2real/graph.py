@@ -23,22 +23,33 @@ Node: TypeAlias = tuple[Any, ...]
 
 def _as_number(test: Callable[..., Value]) -> Callable[..., Value]:
     # Truth is 0.0 or 1.0 everywhere, so that a sum of two conditions means the same in the kernel.
-    return lambda *args: test(*args) * 1.0
+    def number(*args: Value) -> Value:
+        truth = test(*args)
+        return truth if isinstance(truth, Expr) else np.float64(truth)
+
+    return number
 
 
-_UFUNCS = (
-    "sin cos tan arctan arctan2 exp log sqrt tanh absolute sign floor rint minimum maximum power"
-)
-_TESTS = "less less_equal greater greater_equal equal not_equal logical_and logical_or logical_not"
+_UFUNCS = "sin cos tan arctan arctan2 exp log sqrt tanh sign floor rint minimum maximum power"
+# Operators are some ten times faster than NumPy's functions on a robot's single readings.
 OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
     "negative": operator.neg,
+    "absolute": operator.abs,
+    "less": _as_number(operator.lt),
+    "less_equal": _as_number(operator.le),
+    "greater": _as_number(operator.gt),
+    "greater_equal": _as_number(operator.ge),
+    "equal": _as_number(operator.eq),
+    "not_equal": _as_number(operator.ne),
+    "logical_and": _as_number(lambda a, b: (a != 0) & (b != 0)),
+    "logical_or": _as_number(lambda a, b: (a != 0) | (b != 0)),
+    "logical_not": _as_number(lambda a: a == 0),
     "where": np.where,
     **{name: getattr(np, name) for name in _UFUNCS.split()},
-    **{name: _as_number(getattr(np, name)) for name in _TESTS.split()},
 }
 """Every operation that a graph may hold, under NumPy's name for it."""
 
@@ -182,21 +193,26 @@ class Graph:
 
     def __call__(self, values: Mapping[str, Value]) -> dict[str, Value]:
         """Evaluate on NumPy floats or arrays. On `Expr`s this records the graph onto their tape."""
-        results: list[Value] = []
-        for function, args in self._program:
-            if function is not None:
-                results.append(function(*[results[arg] for arg in args]))
+        start, reads, operations = self._program
+        results = start.copy()
+        for index, name in reads:
+            results[index] = values[name]
+        for index, function, args in operations:
+            if len(args) == 2:  # by far the commonest, and worth sparing a list
+                results[index] = function(results[args[0]], results[args[1]])
             else:
-                results.append(values[args] if isinstance(args, str) else args)
+                results[index] = function(*map(results.__getitem__, args))
         return {name: results[index] for name, index in self.outputs.items()}
 
     @cached_property
-    def _program(self) -> list[tuple[Callable[..., Value] | None, Any]]:
-        leaves: dict[str, Callable[[Any], Any]] = {"read": str, "constant": np.float64}
-        return [
-            (None, leaves[kind](args[0])) if kind in leaves else (OPERATIONS[kind], args)
-            for kind, *args in self.nodes
-        ]
+    def _program(self) -> tuple[list[Value], list[Any], list[Any]]:
+        """The constants in their places, what to read, and what to compute."""
+        numbered = list(enumerate(self.nodes))
+        return (
+            [np.float64(node[1]) if node[0] == "constant" else None for node in self.nodes],
+            [(index, node[1]) for index, node in numbered if node[0] == "read"],
+            [(i, OPERATIONS[node[0]], node[1:]) for i, node in numbered if arguments(node)],
+        )
 
     def to_json(self) -> dict[str, Any]:
         # Constants are text, since JSON has no infinity.

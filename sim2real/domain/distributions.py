@@ -81,12 +81,14 @@ class TruncatedNormal:
 
     @property
     def center(self) -> Array:
-        return self.space.from_unit(self._cut[0])
+        return self._quantiles(0.5)
 
     def sample(self, n: int, rng: Seed) -> Array:
+        return self._quantiles(_uniforms(self.space, n, rng))
+
+    def _quantiles(self, levels: Array | float) -> Array:
         mean, std, below, mass = self._cut
-        levels = below + mass * _uniforms(self.space, n, rng)
-        return self.space.from_unit(mean + std * special.ndtri(levels))
+        return self.space.from_unit(mean + std * special.ndtri(below + mass * levels))
 
     def log_prob(self, values: ArrayLike) -> Array:
         mean, std, _, mass = self._cut

@@ -1,8 +1,10 @@
 """The parts from which an env is declared."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from math import isfinite
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -148,3 +150,9 @@ class Twin:
 
     parameters: Mapping[str, float]
     plant: Callable[[Mapping[str, float]], Plant] | None = None
+
+    @property
+    def source(self) -> Path | None:
+        """The file that defines the plant."""
+        file = getattr(inspect.getmodule(self.plant), "__file__", None)
+        return Path(file) if file else None

@@ -1,8 +1,6 @@
 """Digests of what an env means, part by part. Comments and layout do not count."""
 
-import inspect
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from sim2real.env.declarations import Twin
@@ -39,8 +37,6 @@ def _declared(part: Any) -> dict[str, Any]:
 
 def _plant_files(twin: Twin) -> list[str]:
     """A plant is not traced, so the text of its file and of the models beside it stands for it."""
-    source = getattr(inspect.getmodule(twin.plant), "__file__", None) if twin.plant else None
-    if source is None:
-        return []
-    files = [Path(source), *sorted(Path(source).parent.glob("*.xml"))]
+    source = twin.source
+    files = [source, *sorted(source.parent.glob("*.xml"))] if source else []
     return [file.read_text(encoding="utf-8-sig", errors="replace") for file in files]

@@ -25,7 +25,8 @@ def delayed(newer: Value, older: Value, fraction: Value, substep: Value, substep
 
 def quantised(reading: Value, resolution: Value) -> Value:
     """The nearest encoder step. A resolution of 0 leaves the reading as it is."""
-    return where(resolution > 0, round(reading / resolution) * resolution, reading)
+    step = where(resolution > 0, resolution, 1.0)
+    return where(resolution > 0, round(reading / step) * step, reading)
 
 
 def filtered(velocity: Value, change: Value, lag: Value, dt: Value) -> Value:

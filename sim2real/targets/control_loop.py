@@ -1,6 +1,8 @@
 """One episode of a policy on a robot, or on something that behaves like one."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import isfinite
 from typing import Protocol
 
 import numpy as np
@@ -36,7 +38,7 @@ def run_episode(env: Env, device: Device, policy: Policy, inputs: Array) -> Epis
         for goal in goals[: env.steps]:
             observation = graphs["observation"](signals | goal | commands)
             commands = _commands(env, policy(np.array(list(observation.values()))), commands)
-            if not np.isfinite(sum(commands.values())):
+            if not isfinite(sum(commands.values())):
                 outcome = "diverged"
                 break
             after = _signals(env, signals, device.step(commands, goal))  # type: ignore[arg-type]
@@ -69,17 +71,15 @@ def _commands(
 
 
 def _signals(env: Env, before: Mapping[str, np.float64], readings: Array) -> dict[str, np.float64]:
-    series = dict(zip([state.name for state in env.measured], readings.T.tolist(), strict=True))
+    series = dict(zip([state.name for state in env.measured], readings.T, strict=True))
     signals = {name: values[-1] for name, values in series.items()}
+    lag, dt = env.velocity_filter, env.dt / len(readings)
     for rate, name in env.derived.items():
-        velocity, last = float(before[rate]), float(before[name])
-        for value in series[name]:
-            velocity = path.filtered(
-                velocity, value - last, env.velocity_filter, env.dt / len(readings)
-            )
-            last = value
+        velocity = before[rate]
+        for earlier, later in pairwise([float(before[name]), *series[name].tolist()]):
+            velocity = path.filtered(velocity, later - earlier, lag, dt)
         signals[rate] = velocity
-    return {name: np.float64(value) for name, value in signals.items()}
+    return signals
 
 
 def _episode(env: Env, columns: dict[str, Array], outcome: Outcome) -> Episode:

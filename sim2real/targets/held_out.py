@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +12,8 @@ from pydantic import Field
 from sim2real.domain.space import Array
 from sim2real.env import Env, Plant
 from sim2real.env import signal_path as path
+from sim2real.env.declarations import ends
+from sim2real.env.folders import blaming
 from sim2real.episodes import Episode
 from sim2real.errors import InputError
 from sim2real.options import Options
@@ -30,7 +34,13 @@ class HeldOut(Options):
                 "this env has no twin. Give it `twin=Twin({...})`, or list hidden values under "
                 "[target.held-out.parameters]."
             )
-        SimulatedDevice(env, self._values(env), seed=0).reset()
+        values = self._values(env)
+        source = env.twin.source if env.twin else None
+        with blaming(source) if source else nullcontext(), np.errstate(all="ignore"):
+            device = SimulatedDevice(env, values, seed=0)
+            device.reset()
+            commands = {action.name: action.initial or 0.0 for action in env.actions}
+            device.step(commands, {each.name: ends(each.value)[0] for each in env.inputs})
 
     def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
         values = self._values(env)
@@ -55,36 +65,40 @@ class SimulatedDevice:
         self._sensor_noise = np.array([values[f"{name}_noise"] for name in self._measured])
         self._resolution = np.array([values[f"{name}_resolution"] for name in self._measured])
         self._action_noise = np.array([values[f"{action.name}_noise"] for action in env.actions])
-        self._back, self._fraction = path.split_delay(values["action_delay"], env.dt)
+        back, fraction = path.split_delay(values["action_delay"], env.dt)
+        self._back, n = int(back), self._substeps
+        self._older_share = path.delayed(0.0, 1.0, fraction, np.arange(n), n).tolist()
 
     def reset(self) -> Sequence[float]:
-        env, length = self._env, int(self._back) + 2
+        env, length = self._env, self._back + 2
         self._rng = stream(self._seed, "noise")
-        self._sent = deque([np.array([a.initial for a in env.actions], float)] * length, length)
+        self._sent: deque[Mapping[str, Any]] = deque(
+            [{action.name: action.initial for action in env.actions}] * length, length
+        )
         start = env.draw_starts(1, self._seed)[0].tolist()
         state = dict(zip([state.name for state in env.states], start, strict=True))
         self._plant.reset(state)
         return self._read([state])[0].tolist()
 
     def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
-        n, dt = self._substeps, self._env.dt / self._substeps
-        self._sent.append(np.array(list(commands.values())))
-        applied = path.delayed(
-            self._sent[1], self._sent[0], self._fraction, np.arange(n)[:, None], n
-        )
-        if self._action_noise.any():
-            applied += self._action_noise * self._rng.standard_normal(len(commands))
-        drives = (dict(zip(commands, row, strict=True), **inputs) for row in applied.tolist())
-        states = [self._plant.advance(drive, dt) for drive in drives]
-        every = n // self._env.readings_per_step
+        self._sent.append(commands)
+        older, newer, dt = self._sent[0], self._sent[1], self._env.dt / self._substeps
+        noise = self._action_noise * self._rng.standard_normal(len(commands))
+        spans = [
+            (name, float(newer[name] + error), float(older[name] - newer[name]))
+            for name, error in zip(commands, noise.tolist(), strict=True)
+        ]
+        states = []
+        for share in self._older_share:
+            drive = {name: value + share * excess for name, value, excess in spans}
+            states.append(self._plant.advance({**drive, **inputs}, dt))
+        every = self._substeps // self._env.readings_per_step
         return self._read(states[every - 1 :: every])
 
     def _read(self, states: Sequence[Mapping[str, float]]) -> Array:
         truth = np.array([[state[name] for name in self._measured] for state in states], float)
-        if self._sensor_noise.any():
-            truth += self._sensor_noise * self._rng.standard_normal(truth.shape)
-        with np.errstate(all="ignore"):
-            return path.quantised(truth, self._resolution)
+        truth += self._sensor_noise * self._rng.standard_normal(truth.shape)
+        return path.quantised(truth, self._resolution)
 
 
 class Equations:

@@ -33,8 +33,6 @@ class Program(Tape):
     def add(self, *node: Any) -> Expr:
         if node[0] == "divide" and node[1] not in self._fixed and node[2] in self._fixed:
             return Expr(self, node[1]) * (1 / Expr(self, node[2]))
-        if node[0] == "multiply" and self.nodes[node[2]] == ("constant", 1.0):
-            return Expr(self, node[1])
         expr, args = super().add(*node), arguments(node)
         if node[0] == "constant" or (args and self._fixed.issuperset(args)):
             self._fixed.add(expr.index)

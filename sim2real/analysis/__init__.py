@@ -1,0 +1,1 @@
+"""Studying a run after the fact. Nothing here imports a simulator."""
