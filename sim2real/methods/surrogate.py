@@ -35,21 +35,11 @@ def believe(
 ) -> Belief:
     """Fit a GP, noise level included, and maximise both the acquisition and the posterior mean."""
     import torch
-    from botorch import acquisition as acq
-    from botorch.exceptions import ModelFittingError
-    from botorch.fit import fit_gpytorch_mll
-    from botorch.models import SingleTaskGP
-    from gpytorch.mlls import ExactMarginalLogLikelihood
+    from botorch.acquisition import analytic as acq
 
     with _contained(seed):
         x, y = torch.tensor(points, dtype=torch.double), torch.tensor(scores, dtype=torch.double)
-        model = SingleTaskGP(x, y[:, None])
-        with suppress(ModelFittingError):  # the priors' modes then stand, and no episode is lost
-            options = {"options": {"maxiter": 100, "ftol": 1e-5}}
-            fit_gpytorch_mll(
-                ExactMarginalLogLikelihood(model.likelihood, model), optimizer_kwargs=options
-            )
-        model.eval()
+        model = _fit(x, y)
         fitted = model.posterior(x).mean.detach()[:, 0]
         functions = {
             "ei": lambda: acq.LogExpectedImprovement(model, fitted.max()),
@@ -69,6 +59,31 @@ def believe(
     if np.ptp(scores) == 0:  # equal scores fit a GP with nothing left to learn, so explore
         proposal = np.random.default_rng(seed).random(size)
     return Belief(next=proposal, maximiser=maximiser, predicted=predicted, slices=slices)
+
+
+def _fit(x: Any, y: Any) -> Any:
+    """Much of a score's noise comes from training, so the noise is inferred and not measured.
+
+    Its prior centres on a tenth of the scores' variance. BoTorch's own expects almost none, and
+    with a few dozen points would explain a lucky training by whichever axis happens to fit.
+    """
+    from botorch.exceptions import ModelFittingError
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import SingleTaskGP
+    from gpytorch.constraints import GreaterThan
+    from gpytorch.likelihoods import GaussianLikelihood
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+    from gpytorch.priors import LogNormalPrior
+
+    prior = LogNormalPrior(np.log(0.1) + 0.5, 0.5**0.5)
+    floor = GreaterThan(1e-4, transform=None, initial_value=prior.mode)
+    model = SingleTaskGP(x, y[:, None], likelihood=GaussianLikelihood(prior, floor))
+    with suppress(ModelFittingError):  # the priors' modes then stand, and no episode is lost
+        options = {"options": {"maxiter": 100, "ftol": 1e-5}}
+        fit_gpytorch_mll(
+            ExactMarginalLogLikelihood(model.likelihood, model), optimizer_kwargs=options
+        )
+    return model.eval()
 
 
 def _maximise(function: Any, incumbent: Any) -> Array:

@@ -77,8 +77,12 @@ def _cautions(verdict: dict[str, Any], records: dict[str, Any]) -> list[str]:
         )
     if count := totals["diverged_target_episodes"]:
         cautions.append(f"{count:,} target episodes diverged and count as failed.")
-    trainings = [record["value"] for record in records.values() if record["kind"] == "training"]
-    if trainings and not any(training["solved"] is not False for training in trainings):
+    solved = {
+        record["value"]["solved"]
+        for name, record in records.items()
+        if record["kind"] == "training" and name != "baseline/train"
+    }
+    if solved == {False}:
         cautions.append(
             "No training reached the learner's threshold in simulation. Let it train for longer, "
             "narrow the ranges, or lower the threshold."

@@ -24,6 +24,14 @@ class Choice(Options):
     name: str
 
 
+class MethodChoice(Choice):
+    name: str = "bayrn"
+
+
+class LearnerChoice(Choice):
+    name: str = "cma"
+
+
 class TargetChoice(Choice):
     name: str = "held-out"
     episodes: int = Field(100, ge=0, le=MAX_EPISODES)
@@ -40,8 +48,8 @@ class StudyFile(Options):
     seed: int = Field(0, ge=0)
     description: str = ""
     parameters: dict[str, Uncertain] = Field(min_length=1, max_length=200)
-    method: Choice = Choice(name="bayrn")
-    learner: Choice = Choice(name="cma")
+    method: MethodChoice = MethodChoice()
+    learner: LearnerChoice = LearnerChoice()
     target: TargetChoice = TargetChoice()
     compute: Compute = Compute()
 

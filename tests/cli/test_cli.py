@@ -1,0 +1,79 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from helpers import REACH
+
+import sim2real
+from sim2real.cli import main
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out) if "--json" in arguments else out
+
+    return call
+
+
+def test_a_copy_of_the_pendulum_transfers(cli, tmp_path):
+    study = cli("new", "my robot", "--from", "pendulum", "--json")["study"]
+    with (tmp_path / "my robot/env.py").open("a") as file:
+        file.write("print('this must not reach stdout')\n")
+    summary = cli("run", study, "--seed", 2, "--yes", "--json")
+    assert summary["policy"]["mean"] > summary["baseline"]["mean"] + 50
+    assert (summary["seed"], summary["target_episodes"], summary["verdict_episodes"]) == (2, 30, 20)
+    assert cli("status", summary["run"], "--json") == summary
+    assert "nominal policy" in cli("status", summary["run"])
+    assert {file.name for file in tmp_path.iterdir()} == {"my robot", "runs"}
+    assert "not an empty folder" in cli("new", "my robot", status=2)
+
+
+def test_evaluate_adds_fresh_episodes_and_leaves_the_verdict(cli, tmp_path, finished):
+    folder = shutil.copytree(finished.folder, tmp_path / "run")
+    first, second = (cli("evaluate", folder, "--episodes", 2, "--json") for _ in range(2))
+    assert len({*first["returns"], *second["returns"]}) == 4
+    assert second["pooled"]["episodes"] == 3 + 4
+    changed = {"evaluation_episodes": 4, "run": str(folder)}
+    assert cli("status", folder, "--json") == finished.summary | changed
+    assert "new episodes" in cli("evaluate", folder, "--episodes", 1)
+
+
+def test_list_names_what_is_bundled(cli):
+    listing = cli("list", "--json")
+    assert {"furuta/bayrn", "pendulum/bayrn"} <= set(listing["studies"])
+    assert all(name in cli("list") for name in ("furuta", "bayrn", "cma", "held-out"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "furuta/bayern"], "Did you mean 'furuta/bayrn'"),
+        (
+            ["run", "furuta/bayrn", "--set", "parameters.arm_mas.range=[1,2]"],
+            "Did you mean 'arm_mass'",
+        ),
+        (["run", "furuta/bayrn", "--set", "target.episodes=3"], "too small"),
+        (["run", REACH, "--set", "seed"], "KEY=VALUE"),
+        (["status", "nowhere"], "not a run folder"),
+        (["new", "x", "--from", "pendulm"], "Did you mean 'pendulum'"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(cli, tmp_path, arguments, message):
+    assert message in cli(*arguments, status=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_imports_no_library():
+    code = "import sys, sim2real.cli as c; c.parser().format_help(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=60) == b"False\n"
+
+
+def test_every_public_name_exists():
+    assert all(getattr(sim2real, name) for name in sim2real.__all__)
