@@ -8,7 +8,6 @@ from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
 def available() -> int:
@@ -24,18 +23,12 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="sim2real")
 
 
-def spread(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """`function` of each item, in order, on `threads` threads of which the caller's is one."""
-    if threads == 1:
-        return [function(item) for item in items]
-    pool = _pool(threads - 1, os.getpid())
-    futures = {i: pool.submit(function, item) for i, item in enumerate(items) if i % threads}
-    try:
-        own = {i: function(items[i]) for i in range(0, len(items), threads)}
-        return [own[i] if i in own else futures[i].result() for i in range(len(items))]
-    finally:
-        for future in futures.values():
-            future.cancel()
+def spread(function: Callable[[T], None], items: Sequence[T], threads: int) -> None:
+    """Call `function` on up to `threads` items at once. The caller's thread takes the first."""
+    futures = [_pool(threads - 1, os.getpid()).submit(function, item) for item in items[1:]]
+    function(items[0])
+    for future in futures:
+        future.result()
 
 
 @contextmanager

@@ -29,8 +29,9 @@ def returns(summaries: Mapping[str, Mapping[str, Any]]) -> str:
 def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
     parts = [
         f"{s['run']}: {s['state']} ({s['method']}, seed {s['seed']}, {s['seconds']:.0f} s)\n"
-        f"{len(s['history'])} iterations, {s['target_episodes']} of {s['budget']} target episodes and "
-        f"{s['verdict_episodes']} for the verdict, {s['simulated_steps']:,} simulated steps"
+        f"{len(s['history'])} iterations, {s['target_episodes']} of {s['budget']} target "
+        f"episodes and {s['verdict_episodes']} for the verdict, "
+        f"{s['simulated_steps']:,} simulated steps"
     ]
     judged = {"final policy": s["policy"], "nominal policy": s["baseline"]}
     if s["policy"]:

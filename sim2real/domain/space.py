@@ -114,7 +114,7 @@ class Space:
 
     def contains(self, values: ArrayLike) -> NDArray[np.bool_]:
         array = np.asarray(values, float)
-        return np.all((array >= self.low) & (array <= self.high), axis=-1)  # type: ignore[return-value]
+        return np.all((array >= self.low) & (array <= self.high), axis=-1)
 
     def _each(self, function: Callable[[Range, Array], Array], values: ArrayLike) -> Array:
         columns = self.named(values)

@@ -13,6 +13,7 @@ from sim2real.errors import InputError, require
 from sim2real.learners.protocol import Training
 from sim2real.options import Count, Options
 from sim2real.policies import Formula, Network, Parametric, Policy
+from sim2real.policies.parametric import Activation
 from sim2real.seeds import derive, stream
 from sim2real.simulators import Rollouts, Simulator
 from sim2real.threads import serial_algebra
@@ -24,17 +25,18 @@ class CMA(Options):
     """CMA-ES for small networks, linear laws and the gains of hand-written controllers."""
 
     hidden: list[Annotated[int, Field(ge=1, le=256)]] = Field(default_factory=lambda: [8])
+    activation: Activation = "softsign"
     controller: str | None = None
     covariance: Literal["diagonal", "full"] = "diagonal"
-    population: int = Field(64, ge=4, le=10_000)
-    domains: int = Field(4, ge=1, le=10_000)
-    horizon: float | None = Field(None, gt=0)
+    population: int = Field(default=64, ge=4, le=10_000)
+    domains: int = Field(default=4, ge=1, le=10_000)
+    horizon: float | None = Field(default=None, gt=0)
     generations: Count = 400
-    sigma: float = Field(0.5, gt=0, le=100)
+    sigma: float = Field(default=0.5, gt=0, le=100)
     warm_generations: Count = 150
-    warm_sigma: float = Field(0.2, gt=0, le=100)
+    warm_sigma: float = Field(default=0.2, gt=0, le=100)
     threshold: float | None = None
-    attempts: int = Field(2, ge=1, le=100)
+    attempts: int = Field(default=2, ge=1, le=100)
     validation_episodes: Count = 128
 
     def check(self, env: Env) -> None:
@@ -117,9 +119,9 @@ class CMA(Options):
         return policies[:1] + policies[1:][-7:], np.array(curve)
 
     def _blank(self, env: Env) -> Parametric:
-        return (
-            Formula.of(env, self.controller) if self.controller else Network.zeros(env, self.hidden)
-        )
+        if self.controller:
+            return Formula.of(env, self.controller)
+        return replace(Network.zeros(env, self.hidden), activation=self.activation)
 
     def _fresh(
         self, simulator: Simulator, distribution: Distribution, steps: int, rng: np.random.Generator

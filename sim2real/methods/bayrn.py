@@ -26,11 +26,11 @@ class BayRn(Options):
     """Bayesian optimisation of the means and spreads that policies train on."""
 
     acquisition: Acquisition = "ei"
-    beta: float = Field(4.0, gt=0)
+    beta: float = Field(default=4.0, gt=0)
     score: Literal["mean", "lower-bound"] = "mean"
-    confidence: float = Field(0.9, ge=0.5, lt=1)
+    confidence: float = Field(default=0.9, ge=0.5, lt=1)
     episodes: Count | None = None
-    initial: int | None = Field(None, ge=2, le=1000)
+    initial: int | None = Field(default=None, ge=2, le=1000)
     final_episodes: Count | None = None
     stop_at: float | None = None
     warm_start: bool = True
@@ -40,7 +40,8 @@ class BayRn(Options):
     def search(self, lab: Lab) -> Answer:
         candidates = Candidates(lab.space, self.spread, self.parameters)
         plan = lab.step("plan", lambda seed: self._design(candidates, lab.budget, seed))
-        queue, trials, best, belief = plan["initial"], [], None, {}
+        queue, trials, best = plan["initial"], [], None
+        belief: dict[str, Any] = {}
 
         for i in lab.iterations(cost=plan["episodes"], reserve=2 * plan["final_episodes"]):
             candidate = queue[i] if i < len(queue) else belief["next"]
@@ -91,9 +92,9 @@ class BayRn(Options):
         needed = (initial + 1) * episodes + 2 * final
         require(
             budget >= needed,
-            f"a budget of {budget} target episodes is too small: {initial} initial candidates and one "
-            f"proposed, at {episodes} each, and two finalists at {final} each take {needed}. "
-            "Raise target.episodes, or lower `initial`, `episodes` or `final_episodes`.",
+            f"a budget of {budget} target episodes is too small: {initial} initial candidates "
+            f"and one proposed, at {episodes} each, and two finalists at {final} each take "
+            f"{needed}. Raise target.episodes, or lower `initial`, `episodes` or `final_episodes`.",
         )
 
     def _plan(self, candidates: Candidates, budget: int) -> tuple[int, int, int]:

@@ -39,7 +39,8 @@ class Candidates:
             require(
                 name in space.names, f"parameters.{name}: {unknown('parameter', name, space.names)}"
             )
-        self._space, self._fixed, searched = space, {}, []
+        self._space, searched = space, []
+        self._settings: dict[str, Any] = {}
         for each in sorted(space, key=lambda each: each.name):  # a study's order has no effect
             given = limits.get(each.name, Limits())
             mean = [each.low, each.high] if given.mean is None else given.mean
@@ -50,22 +51,19 @@ class Candidates:
             )
             require(np.min(std) > 0, f"the spread or std of {each.name} must be above 0.")
             scale = "linear" if each.scale == "integer" else each.scale
-            std_unit = each.unit if scale == "linear" else f"of {scale}"
-            for key, setting, warp, unit in [
-                ("mean", mean, scale, each.unit),
-                ("std", std, "log", std_unit),
-            ]:
-                if isinstance(setting, list):
-                    searched.append(Range(f"{each.name}.{key}", *setting, warp, unit))  # type: ignore[call-arg,arg-type,misc]
-                else:
-                    self._fixed[f"{each.name}.{key}"] = float(setting)
+            name, std_unit = each.name, each.unit if scale == "linear" else f"of its {scale}"
+            if isinstance(mean, list):
+                searched.append(Range(f"{name}.mean", mean[0], mean[1], scale, each.unit))
+            if isinstance(std, list):
+                searched.append(Range(f"{name}.std", std[0], std[1], "log", std_unit))
+            self._settings |= {f"{name}.mean": mean, f"{name}.std": std}
         require(searched, "every mean and std is fixed. Give at least one as [low, high].")
         self.searched = Space(searched)
 
     def at(self, point: Array) -> Candidate:
         """The candidate at a point of the unit cube."""
         values = self.searched.from_unit(point).tolist()
-        flat = self._fixed | dict(zip(self.searched.names, values, strict=True))
+        flat = self._settings | dict(zip(self.searched.names, values, strict=True))
         return {n: {"mean": flat[f"{n}.mean"], "std": flat[f"{n}.std"]} for n in self._space.names}
 
     def point(self, candidate: Candidate) -> Array:

@@ -1,4 +1,4 @@
-"""What a method works with. Every costly call goes through the journal under the name it is given."""
+"""What a method works with. Every costly call goes through the journal, under a stable name."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass

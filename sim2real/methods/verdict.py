@@ -87,10 +87,8 @@ def _cautions(verdict: dict[str, Any], records: dict[str, Any]) -> list[str]:
             "No training reached the learner's threshold in simulation. Let it train for longer, "
             "narrow the ranges, or lower the threshold."
         )
-    if policy["failures"]:
-        cautions.append(
-            f"The final policy failed in {policy['failures']} of {policy['episodes']} verdict episodes."
-        )
+    if count := policy["failures"]:
+        cautions.append(f"The final policy failed in {count} of its verdict episodes.")
     if "baseline" in verdict and policy["mean"] <= verdict["baseline"]["mean"]:
         cautions.append(
             "The final policy did no better on the target than the nominal one. Either there is no "

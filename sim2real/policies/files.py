@@ -20,7 +20,7 @@ def contents(policy: Parametric) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(policy, Formula):
         header |= {"kind": "formula", "graph": policy.graph.to_json(), "gains": policy.gains}
         return header, {"weights": policy.weights}
-    header |= {"kind": "network", "hidden": policy.hidden}
+    header |= {"kind": "network", "hidden": policy.hidden, "activation": policy.activation}
     return header, {"weights": policy.weights, "offset": policy.offset, "scale": policy.scale}
 
 
@@ -47,4 +47,4 @@ def load_policy(path: str | Path) -> Parametric:
         if header["kind"] == "formula":
             graph = Graph.from_json(header["graph"])
             return Formula(interface, graph, tuple(header["gains"]), **arrays)
-        return Network(interface, tuple(header["hidden"]), **arrays)
+        return Network(interface, tuple(header["hidden"]), activation=header["activation"], **arrays)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,15 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import InputError, require, unknown
 from sim2real.graph import Graph
+from sim2real.math import Value, tanh
+
+
+Activation: TypeAlias = Literal["softsign", "tanh"]
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "softsign": lambda x: x / (1 + abs(x)),
+    "tanh": tanh,
+}
 
 
 class Policy(Protocol):
@@ -69,7 +78,7 @@ class Interface:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A tanh network, or with no hidden layer a linear law, on (observation - offset) / scale.
+    """A dense network, or with no hidden layer a linear law, on (observation - offset) / scale.
 
     Outputs of -1 and 1 stand for the action's limits. `weights` goes layer by layer and unit by
     unit: a unit's input weights, then its bias.
@@ -80,8 +89,10 @@ class Network:
     weights: Array = field(repr=False)
     offset: Array = field(repr=False)
     scale: Array = field(repr=False)
+    activation: Activation = "tanh"
 
     def __post_init__(self) -> None:
+        require(self.activation in ACTIVATIONS, unknown("activation", self.activation, ACTIVATIONS))
         count, inputs = sum((n + 1) * m for n, m in pairwise(self.sizes)), self.sizes[0]
         require(np.shape(self.weights) == (count,), f"this network takes {count} weights.")
         require(
@@ -124,7 +135,7 @@ class Network:
     def __call__(self, observation: ArrayLike) -> Array:
         x = (self.interface.read(observation) - self.offset) / self.scale
         for matrix, bias in self._matrices[:-1]:
-            x = np.tanh(x @ matrix + bias)
+            x = ACTIVATIONS[self.activation](x @ matrix + bias)
         (matrix, bias), (middle, reach) = self._matrices[-1], self.output_map
         return self.interface.limit(middle + reach * (x @ matrix + bias))
 

@@ -92,7 +92,7 @@ def by_dotted_name(table: Any, keys: tuple[str, ...]) -> Any:
     """Undo the nesting of names such as `body.arm.mass`, down to tables that hold values."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, entry in table.items():
         nested = isinstance(entry, dict) and entry and not set(entry) & set(keys)
         if nested and (not keys or all(isinstance(value, dict) for value in entry.values())):

@@ -34,18 +34,18 @@ class LearnerChoice(Choice):
 
 class TargetChoice(Choice):
     name: str = "held-out"
-    episodes: int = Field(100, ge=0, le=MAX_EPISODES)
-    verdict_episodes: int = Field(10, ge=1, le=MAX_EPISODES)
+    episodes: int = Field(default=100, ge=0, le=MAX_EPISODES)
+    verdict_episodes: int = Field(default=10, ge=1, le=MAX_EPISODES)
     baseline: bool | None = None
 
 
 class Compute(Options):
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=1024)
 
 
 class StudyFile(Options):
     env: str
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     description: str = ""
     parameters: dict[str, Uncertain] = Field(min_length=1, max_length=200)
     method: MethodChoice = MethodChoice()

@@ -41,7 +41,7 @@ def run_episode(env: Env, device: Device, policy: Policy, inputs: Array) -> Epis
             if not isfinite(sum(commands.values())):
                 outcome = "diverged"
                 break
-            after = _signals(env, signals, device.step(commands, goal))  # type: ignore[arg-type]
+            after = _signals(env, signals, device.step(commands, goal))
             visible = after | goal | commands
             reward = graphs["reward"](visible)["reward"]
             if not sum(map(abs, [reward, *after.values()])) < path.RUNAWAY:
@@ -94,4 +94,4 @@ def _episode(env: Env, columns: dict[str, Array], outcome: Outcome) -> Episode:
         success = outcome == "complete" and bool(
             held[-max(1, round(env.success_hold * env.rate)) :].all()
         )
-    return Episode(score, outcome, success, {"time": np.arange(steps + 1) * env.dt, **columns})
+    return Episode(score, outcome, success, {"time": np.arange(steps + 1, dtype=float) * env.dt, **columns})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sim2real.env import Env
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint
 from sim2real.simulators.compiled.program import LANES
 from sim2real.simulators.protocol import Rollouts
+from sim2real.threads import spread
 
 
 @dataclass(frozen=True)
@@ -59,25 +61,31 @@ class Batch:
         if weights is not None and weights[0].size:
             self._put(("weight", 0), weights[0], weights[1][self._lanes])
 
-        columns = dict(zip(env.nominal, setup.domains.T, strict=True))
-        self._noisy = any(columns[f"{s.name}_noise"].any() for s in (*env.actions, *env.measured))
-        length = 1 << int(columns["action_delay"].max() / setup.dt + 3).bit_length()
+        most = dict(zip(env.nominal, setup.domains.max(axis=0).tolist(), strict=True))
+        self._noisy = any(value for name, value in most.items() if name.endswith("_noise"))
+        length = 1 << int(most["action_delay"] / setup.dt + 3).bit_length()
         earlier = np.maximum(np.arange(-length, 0), -setup.before.shape[1])
-        self._ring = _by_block(setup.before[rows][:, earlier])
+        self._ring = _by_block(setup.before[:, earlier].take(rows, axis=0))
         self._feed, self._goals = _by_block(setup.feed[rows]), _by_block(setup.inputs[rows])
         trace_rows = 0 if recorded_steps is None else recorded_steps + 1
         self._trace = _aligned((self._blocks, trace_rows, len(blueprint.channels), LANES))
 
-    def advance(self, steps: int) -> None:
+    def advance(self, steps: int, threads: int = 1) -> None:
         """Zero steps at the start just take the first observation."""
         arrays = (self._work, self._ring, self._feed, self._goals, self._trace)
-        self._kernel(
-            *(array.ctypes.data for array in arrays),
-            *(array[0].size for array in arrays),
-            *(self._blocks, LANES, self.time, self.time + steps),
-            *(self._ring.shape[1] - 1, self._feed.shape[1], self._goals.shape[1]),
-            *(self._noisy, self._fresh),
-        )
+        addresses = [(array.ctypes.data, array[0].nbytes) for array in arrays]
+        share = -(-self._blocks // threads)
+
+        def run(first: int) -> None:
+            self._kernel(
+                *(address + first * size for address, size in addresses),
+                *(size // 4 for _, size in addresses),
+                *(min(share, self._blocks - first), LANES, self.time, self.time + steps),
+                *(arrays[1].shape[1] - 1, arrays[2].shape[1], arrays[3].shape[1]),
+                *(self._noisy, self._fresh),
+            )
+
+        spread(run, range(0, self._blocks, share), threads)
         self.time, self._fresh = self.time + steps, False
 
     def request(self, actions: Array) -> None:
@@ -94,19 +102,19 @@ class Batch:
         if self._trace.size:
             values = self._trace.transpose(2, 0, 3, 1).reshape(-1, len(self._lanes), steps + 1)
             gone = np.arange(steps + 1) > (taken - (status == DIVERGED))[:, None]
-            values = np.where(gone, np.nan, values[:, : self.size].astype(float))
-            trace = dict(zip(self._blueprint.channels, values, strict=True))
+            series = np.where(gone, np.nan, values[:, : self.size].astype(float))
+            trace = dict(zip(self._blueprint.channels, series, strict=True))
         return Rollouts(returns, taken, status != 0, status == DIVERGED, trace)
 
     def _put(self, first: tuple[Any, ...], table: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """Fill adjacent slots, from `first` on, with the columns of `table`."""
-        start, lanes = self._blueprint.slots[first], table[rows].reshape(self._blocks, LANES, -1)
+        start, lanes = self._blueprint.slots[first], table.take(rows, axis=0).reshape(self._blocks, LANES, -1)
         self._work[:, start : start + table.shape[1]] = lanes.transpose(0, 2, 1)
 
 
 def _aligned(shape: tuple[int, ...]) -> NDArray[np.float32]:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
+    size = prod(shape)
     spare = np.zeros(size + 16, np.float32)
     skip = -spare.ctypes.data % 64 // 4
     return spare[skip : skip + size].reshape(shape)

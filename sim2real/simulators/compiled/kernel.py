@@ -9,8 +9,9 @@ from typing import Literal, TypeAlias
 from sim2real.env import Env
 from sim2real.env import signal_path as path
 from sim2real.graph import Expr
-from sim2real.math import Value, clip, tanh, where
+from sim2real.math import Value, clip, where
 from sim2real.policies import Formula, Network, Parametric
+from sim2real.policies.parametric import ACTIVATIONS
 from sim2real.simulators.compiled.program import LANES, Program
 
 Driver: TypeAlias = Parametric | Literal["requests", "replay"]
@@ -116,12 +117,10 @@ class _Writer:
                     total: Value = code.cell("work", f"{row} + {inputs}")
                     for k, value in enumerate(layer):
                         total = total + code.cell("work", f"{row} + {k}") * value
+                    if depth < len(policy.hidden):
+                        total = ACTIVATIONS[policy.activation](total)
                     sums.append((code.cell("work", f"{outputs + unit} + n"), total))
                 code.stage(sums)
-            if depth < len(policy.hidden):
-                with code.block(f"for n in range({units})"):
-                    cell = code.cell("work", f"{outputs} + n")
-                    code.stage([(cell, tanh(cell))])
             layer = [code.slot(("layer", depth), n) for n in range(units)]
         limits = zip(layer, *policy.output_map, strict=True)
         return [middle + reach * clip(value, -1, 1) for value, middle, reach in limits]
@@ -181,7 +180,8 @@ class _Writer:
     def sense_first(self) -> None:
         """An episode's first reading. Derived velocities start at 0."""
         for name in (state.name for state in self.env.measured):
-            self.code.stage([(self.signal[name], *self.readings(name, [self.state[name]], "-1"))])
+            (reading,) = self.readings(name, [self.state[name]], "-1")
+            self.code.stage([(self.signal[name], reading)])
 
     def sense(self) -> None:
         """Sensors faster than the integrator read the cubic through both ends of its step."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from sim2real import threads as threading
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import InputError, require
@@ -17,9 +16,10 @@ from sim2real.simulators.compiled.cache import load_kernel
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint, Driver, write_kernel
 from sim2real.simulators.compiled.program import LANES
 from sim2real.simulators.protocol import Rollouts, Stepper, Transition
+from sim2real.threads import available
 
-PIECE_FLOATS = 2**22
-"""Work is cut into pieces of about this many floats, which bounds the memory of any batch."""
+PIECE_FLOATS = 2**20
+"""Work is cut into pieces of about this many floats a thread, which bounds the memory of any batch."""
 
 
 class CompiledSimulator:
@@ -29,7 +29,7 @@ class CompiledSimulator:
     """
 
     def __init__(self, env: Env, threads: int | None = None) -> None:
-        self.env, self.threads = env, threads or threading.available()
+        self.env, self.threads = env, threads or available()
         self.simulated_steps = self.episodes = self.diverged = 0
         self._kernels: dict[Hashable, tuple[Blueprint, Callable[..., None]]] = {}
 
@@ -92,7 +92,7 @@ class CompiledSimulator:
         """The kernel for policies of this shape: from memory, from the cache, or compiled now."""
         key: Hashable = driver
         if isinstance(driver, Network):
-            key = (driver.interface, driver.hidden)
+            key = (driver.interface, driver.hidden, driver.activation)
         elif isinstance(driver, Formula):
             key = (
                 driver.interface,
@@ -138,16 +138,16 @@ class CompiledSimulator:
         n, table = len(setup.domains), weights.astype(np.float32)
         total = n * len(table)
         per_lane = len(blueprint.slots) + record * (steps + 1) * len(blueprint.channels)
-        blocks = min(-(-total // (LANES * self.threads)), PIECE_FLOATS // (per_lane * LANES) + 1)
+        blocks = self.threads * (PIECE_FLOATS // (per_lane * LANES) + 1)
 
         def piece(first: int) -> Rollouts:
             variants, rows = np.divmod(np.arange(first, min(first + blocks * LANES, total)), n)
             recorded = steps if record else None
             batch = Batch(self.env, blueprint, kernel, setup, rows, (table, variants), recorded)
-            batch.advance(steps)
+            batch.advance(steps, self.threads)
             return batch.results(steps)
 
-        pieces = threading.spread(piece, range(0, total, blocks * LANES), self.threads)
+        pieces = [piece(first) for first in range(0, total, blocks * LANES)]
         fields = [(p.returns, p.steps, p.failed, p.diverged) for p in pieces]
         returns, taken, failed, diverged = (
             np.concatenate(parts).reshape(shape) for parts in zip(*fields, strict=True)

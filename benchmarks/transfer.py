@@ -1,0 +1,62 @@
+"""How often `furuta/bayrn` transfers: over seeds, and over twins with other hidden values."""
+
+import argparse
+
+import numpy as np
+from machine import describe, run_study
+
+from sim2real import Study
+from sim2real.domain import Point, Range, Space
+from sim2real.simulators import CompiledSimulator
+
+
+def over_seeds(seeds: range) -> None:
+    print("seed  final  successes  nominal  episodes  seconds")
+    finals = []
+    for seed in seeds:
+        s = run_study("--seed", str(seed))
+        finals.append(s["policy"]["mean"])
+        print(
+            f"{seed:4}  {finals[-1]:5.0f}  {s['policy']['successes']:9}  {s['baseline']['mean']:7.0f}"
+            f"  {s['target_episodes']:8}  {s['wall']:7.1f}",
+            flush=True,
+        )
+    print(f"470 or more in {sum(final >= 470 for final in finals)} of {len(finals)} seeds\n")
+
+
+def informed_return(hidden: dict[str, float], seed: int) -> float:
+    """On the twin, the best of eight fresh trainings on all of its true values."""
+    overrides = {"target.held-out.parameters": hidden, "learner.cma": {"attempts": 8, "threshold": 600}}
+    study = Study.load("furuta/bayrn", overrides)
+    assert study.env.twin
+    truth = {**study.env.twin.parameters, **hidden}
+    point = Point(Space(Range(name, x - 1, x + 1) for name, x in truth.items()), list(truth.values()))
+    policy = study.learner.train(CompiledSimulator(study.env), point, None, seed).policy
+    return float(study.evaluate(policy)["policy"]["mean"])
+
+
+def over_twins(seeds: range) -> None:
+    space, shares = Study.load("furuta/bayrn").space, []
+    print("draw  final  informed  share  seconds  hidden values")
+    for seed in seeds:
+        values = space.from_unit(np.random.default_rng(seed).uniform(0.1, 0.9, len(space)))
+        hidden = dict(zip(space.names, values.tolist(), strict=True))
+        flags = [f"--set=target.held-out.parameters.{name}={x}" for name, x in hidden.items()]
+        s, informed = run_study("--seed", str(seed), *flags), informed_return(hidden, seed)
+        shares.append(s["policy"]["mean"] / informed)
+        print(
+            f"{seed:4}  {s['policy']['mean']:5.0f}  {informed:8.0f}  {shares[-1]:5.0%}"
+            f"  {s['wall']:7.1f}  {values.round(4)}",
+            flush=True,
+        )
+    print(f"90% or more of the informed policy in {sum(s >= 0.9 for s in shares)} of {len(shares)} draws")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=10)
+    options = parser.parse_args()
+    print(describe())
+    for experiment in (over_seeds, over_twins):
+        experiment(range(options.first, options.first + options.count))
