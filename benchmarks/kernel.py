@@ -1,7 +1,7 @@
 """The kernel as `furuta/bayrn` runs it, against a per-step loop of MuJoCo and torch.
 
-The kernel is timed around every rollout call that a real study makes, with its set-up in Python,
-and only steps of episodes that have not yet failed count.
+The kernel is timed over every call that a real study makes. Only the steps of episodes that have
+not yet failed count, although the kernel computes the others too.
 """
 
 import tempfile
@@ -15,22 +15,37 @@ from machine import describe
 from plain_loop import PlainQube
 
 from sim2real import Study
-from sim2real.policies import Network
-from sim2real.simulators import CompiledSimulator, Rollouts
+from sim2real.domain import Uniform
+from sim2real.simulators import CompiledSimulator
+from sim2real.simulators.compiled.batch import Batch
 
 
-def kernel_rate(study: Study) -> float:
-    CompiledSimulator(study.env).kernel(Network.zeros(study.env, study.learner.hidden))
-    rollout, seconds = CompiledSimulator.rollout, []
+def timed(owner: type, name: str, seconds: list[float]) -> Any:
+    original = getattr(owner, name)
 
-    def timed(*arguments: Any, **options: Any) -> Rollouts:
+    def call(*arguments: Any, **options: Any) -> Any:
         start = time.perf_counter()
-        result = rollout(*arguments, **options)
+        result = original(*arguments, **options)
         seconds.append(time.perf_counter() - start)
         return result
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(CompiledSimulator, "rollout", timed):
-        return study.run(folder, progress=False).summary["simulated_steps"] / sum(seconds)
+    return patch.object(owner, name, call)
+
+
+def kernel_rates() -> dict[str, float]:
+    study = Study.load("furuta/bayrn")
+    study.learner.model_copy(update={"generations": 1}).train(  # compile first
+        CompiledSimulator(study.env), Uniform(study.space), None, 0
+    )
+    inside: list[float] = []
+    around: list[float] = []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        timed(Batch, "advance", inside),
+        timed(CompiledSimulator, "rollout", around),
+    ):
+        steps = study.run(folder, progress=False).summary["simulated_steps"]
+    return {"kernel": steps / sum(inside), "kernel with its set-up in Python": steps / sum(around)}
 
 
 def loop_rate(substeps: int, steps: int = 30_000) -> float:
@@ -48,9 +63,9 @@ def loop_rate(substeps: int, steps: int = 30_000) -> float:
 if __name__ == "__main__":
     print(describe())
     torch.set_num_threads(1)
-    study = Study.load("furuta/bayrn")
-    ours = kernel_rate(study)
-    print(f"kernel: {ours / 1e6:.1f} M control steps/s")
-    for substeps, name in {5: "five 2 ms steps, as the twin takes", 1: "one 10 ms step"}.items():
+    ours = kernel_rates()
+    for substeps, name in {1: "one 10 ms step", 5: "five 2 ms steps, as the twin takes"}.items():
         theirs = float(np.median([loop_rate(substeps) for _ in range(3)]))
-        print(f"MuJoCo ({name}) and torch: {theirs:,.0f} steps/s, ratio {ours / theirs:,.0f}")
+        print(f"torch and MuJoCo ({name}): {theirs:,.0f} control steps/s")
+        for part, rate in ours.items():
+            print(f"  {part}: {rate / 1e6:.1f} M/s, {rate / theirs:,.0f} times as many")

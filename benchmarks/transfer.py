@@ -26,11 +26,16 @@ def over_seeds(seeds: range) -> None:
 
 def informed_return(hidden: dict[str, float], seed: int) -> float:
     """On the twin, the best of eight fresh trainings on all of its true values."""
-    overrides = {"target.held-out.parameters": hidden, "learner.cma": {"attempts": 8, "threshold": 600}}
+    overrides = {
+        "target.held-out.parameters": hidden,
+        "learner.cma": {"attempts": 8, "threshold": 600},
+    }
     study = Study.load("furuta/bayrn", overrides)
     assert study.env.twin
     truth = {**study.env.twin.parameters, **hidden}
-    point = Point(Space(Range(name, x - 1, x + 1) for name, x in truth.items()), list(truth.values()))
+    point = Point(
+        Space(Range(name, x - 1, x + 1) for name, x in truth.items()), list(truth.values())
+    )
     policy = study.learner.train(CompiledSimulator(study.env), point, None, seed).policy
     return float(study.evaluate(policy)["policy"]["mean"])
 
@@ -49,7 +54,9 @@ def over_twins(seeds: range) -> None:
             f"  {s['wall']:7.1f}  {values.round(4)}",
             flush=True,
         )
-    print(f"90% or more of the informed policy in {sum(s >= 0.9 for s in shares)} of {len(shares)} draws")
+    print(
+        f"90% or more of the informed policy in {sum(s >= 0.9 for s in shares)} of {len(shares)} draws"
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The parts from which an env is declared."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from math import isfinite
 from pathlib import Path
@@ -17,8 +17,8 @@ Span: TypeAlias = float | tuple[float, float]
 
 
 def ends(span: Span) -> tuple[float, float]:
-    low, high = np.broadcast_to(np.asarray(span, float), 2).tolist()
-    return low, high
+    low, high = span if isinstance(span, Iterable) else (span, span)
+    return float(low), float(high)
 
 
 def _check_span(span: Span, what: str) -> None:

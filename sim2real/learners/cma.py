@@ -29,11 +29,11 @@ class CMA(Options):
     controller: str | None = None
     covariance: Literal["diagonal", "full"] = "diagonal"
     population: int = Field(default=64, ge=4, le=10_000)
-    domains: int = Field(default=4, ge=1, le=10_000)
+    domains: int = Field(default=8, ge=1, le=10_000)
     horizon: float | None = Field(default=None, gt=0)
-    generations: Count = 400
-    sigma: float = Field(default=0.5, gt=0, le=100)
-    warm_generations: Count = 150
+    generations: Count = 300
+    sigma: float = Field(default=0.35, gt=0, le=100)
+    warm_generations: Count = 120
     warm_sigma: float = Field(default=0.2, gt=0, le=100)
     threshold: float | None = None
     attempts: int = Field(default=2, ge=1, le=100)

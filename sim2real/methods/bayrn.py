@@ -34,7 +34,7 @@ class BayRn(Options):
     final_episodes: Count | None = None
     stop_at: float | None = None
     warm_start: bool = True
-    spread: Setting = Field(default_factory=lambda: [0.03, 0.2])
+    spread: Setting = Field(default_factory=lambda: [0.05, 0.25])
     parameters: dict[str, Limits] = Field(default_factory=dict)
 
     def search(self, lab: Lab) -> Answer:

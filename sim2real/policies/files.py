@@ -47,4 +47,6 @@ def load_policy(path: str | Path) -> Parametric:
         if header["kind"] == "formula":
             graph = Graph.from_json(header["graph"])
             return Formula(interface, graph, tuple(header["gains"]), **arrays)
-        return Network(interface, tuple(header["hidden"]), activation=header["activation"], **arrays)
+        return Network(
+            interface, tuple(header["hidden"]), activation=header["activation"], **arrays
+        )

@@ -17,7 +17,6 @@ from sim2real.errors import InputError, require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value, tanh
 
-
 Activation: TypeAlias = Literal["softsign", "tanh"]
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {

@@ -94,4 +94,6 @@ def _episode(env: Env, columns: dict[str, Array], outcome: Outcome) -> Episode:
         success = outcome == "complete" and bool(
             held[-max(1, round(env.success_hold * env.rate)) :].all()
         )
-    return Episode(score, outcome, success, {"time": np.arange(steps + 1, dtype=float) * env.dt, **columns})
+    return Episode(
+        score, outcome, success, {"time": np.arange(steps + 1, dtype=float) * env.dt, **columns}
+    )

@@ -108,7 +108,10 @@ class Batch:
 
     def _put(self, first: tuple[Any, ...], table: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """Fill adjacent slots, from `first` on, with the columns of `table`."""
-        start, lanes = self._blueprint.slots[first], table.take(rows, axis=0).reshape(self._blocks, LANES, -1)
+        start, lanes = (
+            self._blueprint.slots[first],
+            table.take(rows, axis=0).reshape(self._blocks, LANES, -1),
+        )
         self._work[:, start : start + table.shape[1]] = lanes.transpose(0, 2, 1)
 
 

@@ -8,10 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import float32 as _f32
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import float32, int32, uint32
+
+from sim2real.simulators.compiled.program import LANES
 
 # `fastmath=True` would assume that nothing is NaN, and divergence would go unseen.
 FLAGS = {"fastmath": {"contract", "nsz"}, "error_model": "numpy"}
@@ -32,13 +35,13 @@ def _horner(series: Any) -> Any:
     @intrinsic
     def horner(typing: Any, x: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            total, *rest = (context.get_constant(_f32, c) for c in reversed(coefficients))
+            total, *rest = (context.get_constant(types.float32, c) for c in reversed(coefficients))
             for constant in rest:
                 product = builder.fmul(total, args[0], flags=["contract"])
                 total = builder.fadd(product, constant, flags=["contract"])
             return total
 
-        return _f32(_f32), emit
+        return types.float32(types.float32), emit
 
     return horner
 
@@ -71,6 +74,33 @@ _atanh = _polynomial(lambda z: np.arctanh(z**0.5) / z**0.5, 0, 0.03, 3)
 @intrinsic
 def shifted(typing: Any, pointer: Any, offset: Any) -> Any:
     return pointer(pointer, offset), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def weighted_sum(typing: Any, work: Any, out: Any, weights: Any, inputs: Any, count: Any) -> Any:
+    """Slot `out` becomes a unit's bias plus `count` products of adjacent weight and input slots.
+
+    This is written in whole slots as vectors, because LLVM will not vectorise a loop that has so
+    many addresses which it cannot tell apart.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        work, out, weights, inputs, count = args
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        slots = builder.bitcast(work, vector.as_pointer())
+
+        def load(first: Any, offset: Any) -> Any:
+            return builder.load(builder.gep(slots, [builder.add(first, offset)]), align=4)
+
+        total = cgutils.alloca_once_value(builder, load(weights, count))
+        with cgutils.for_range(builder, count) as loop:
+            pair = load(weights, loop.index), load(inputs, loop.index)
+            product = builder.fmul(*pair, flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        builder.store(builder.load(total), builder.gep(slots, [out]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(work, *[types.int64] * 4), emit
 
 
 @_inline

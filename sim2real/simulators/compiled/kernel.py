@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from math import gcd
 from typing import Literal, TypeAlias
 
 from sim2real.env import Env
@@ -107,21 +106,17 @@ class _Writer:
         """Loops over units keep the source small however wide the layers are."""
         code = self.code
         weights = code.reserve("weight", len(policy.weights))
-        layer = list(self.observation.values())
+        source = code.slots["observation", policy.interface.observations[0]]
         for depth, (start, inputs, units) in enumerate(policy.layers()):
-            outputs, group = code.reserve(("layer", depth), units), gcd(units, 4)
-            with code.block(f"for n in range(0, {units}, {group})"):
-                sums = []
-                for unit in range(group):  # several units at once share the loads of their inputs
-                    row = f"{weights + start} + (n + {unit}) * {inputs + 1}"
-                    total: Value = code.cell("work", f"{row} + {inputs}")
-                    for k, value in enumerate(layer):
-                        total = total + code.cell("work", f"{row} + {k}") * value
-                    if depth < len(policy.hidden):
-                        total = ACTIVATIONS[policy.activation](total)
-                    sums.append((code.cell("work", f"{outputs + unit} + n"), total))
-                code.stage(sums)
-            layer = [code.slot(("layer", depth), n) for n in range(units)]
+            outputs = code.reserve(("layer", depth), units)
+            with code.block(f"for n in range({units})"):
+                row = f"{weights + start} + n * {inputs + 1}"
+                code.line(f"weighted_sum(work, {outputs} + n, {row}, {source}, {inputs})")
+                if depth < len(policy.hidden):
+                    cell = code.cell("work", f"{outputs} + n")
+                    code.stage([(cell, ACTIVATIONS[policy.activation](cell))])
+            source = outputs
+        layer = [code.slot(("layer", depth), n) for n in range(units)]
         limits = zip(layer, *policy.output_map, strict=True)
         return [middle + reach * clip(value, -1, 1) for value, middle, reach in limits]
 

@@ -10,7 +10,7 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import InputError, require
 from sim2real.policies import Formula, Network, Parametric, Policy
-from sim2real.seeds import stream
+from sim2real.seeds import derive
 from sim2real.simulators.compiled.batch import Batch, Setup
 from sim2real.simulators.compiled.cache import load_kernel
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint, Driver, write_kernel
@@ -124,7 +124,8 @@ class CompiledSimulator:
             domains=domains,
             starts=_shaped("starts", starts, (n, len(env.states))),
             inputs=_shaped("inputs", inputs, (n, None, len(env.inputs))),
-            keys=np.floor(stream(seed, "noise").random(n) * 2**24),  # whole numbers in a float32
+            keys=(derive(seed, "noise") % 2**24 + np.arange(n, dtype=float))
+            % 2**24,  # whole numbers in a float32
             before=initial,
             feed=initial,
             dt=env.dt,
@@ -191,8 +192,8 @@ def _absorb_normaliser(policy: Parametric, weights: Array) -> Array:
         return weights
     _, inputs, units = next(policy.layers())
     layer = weights[:, : (inputs + 1) * units].reshape(len(weights), units, -1).copy()
-    layer[..., :-1] /= policy.scale
-    layer[..., -1] -= (layer[..., :-1] * policy.offset).sum(axis=-1)
+    layer /= np.append(policy.scale, 1)
+    layer[..., -1] -= np.einsum("kui,i->ku", layer[..., :-1], policy.offset)
     return np.hstack([layer.reshape(len(weights), -1), weights[:, (inputs + 1) * units :]])
 
 
