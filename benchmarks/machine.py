@@ -24,7 +24,7 @@ def describe() -> str:
 
 
 def run_study(*arguments: str, cache: str | None = None) -> dict[str, Any]:
-    """The summary of `furuta/bayrn` in a new folder, with the process's `wall` time and `memory`."""
+    """The summary of `furuta/bayrn` in a new folder, with its `wall` time and `memory`."""
     environment = {**os.environ, **({"SIM2REAL_CACHE": cache} if cache else {})}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()

@@ -17,8 +17,8 @@ def over_seeds(seeds: range) -> None:
         s = run_study("--seed", str(seed))
         finals.append(s["policy"]["mean"])
         print(
-            f"{seed:4}  {finals[-1]:5.0f}  {s['policy']['successes']:9}  {s['baseline']['mean']:7.0f}"
-            f"  {s['target_episodes']:8}  {s['wall']:7.1f}",
+            f"{seed:4}  {finals[-1]:5.0f}  {s['policy']['successes']:9}"
+            f"  {s['baseline']['mean']:7.0f}  {s['target_episodes']:8}  {s['wall']:7.1f}",
             flush=True,
         )
     print(f"470 or more in {sum(final >= 470 for final in finals)} of {len(finals)} seeds\n")
@@ -54,9 +54,7 @@ def over_twins(seeds: range) -> None:
             f"  {s['wall']:7.1f}  {values.round(4)}",
             flush=True,
         )
-    print(
-        f"90% or more of the informed policy in {sum(s >= 0.9 for s in shares)} of {len(shares)} draws"
-    )
+    print(f"share of 90% or more in {sum(s >= 0.9 for s in shares)} of {len(shares)} draws")
 
 
 if __name__ == "__main__":

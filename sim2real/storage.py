@@ -78,7 +78,7 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
     except (
-        ValueError, LookupError, TypeError, AttributeError, EOFError, NotImplementedError,
+        ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError,
         zipfile.BadZipFile, zlib.error,
     ) as error:  # fmt: skip
         raise InputError(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from sim2real.domain import Space
+from sim2real.domain import Distribution, Space
 from sim2real.episodes import Episode
 from sim2real.errors import require
 from sim2real.methods.candidates import Candidate, Candidates, Limits, Setting
@@ -41,9 +41,10 @@ class BayRn(Options):
         candidates = Candidates(lab.space, self.spread, self.parameters)
         plan = lab.step("plan", lambda seed: self._design(candidates, lab.budget, seed))
         queue, trials, best = plan["initial"], [], None
+        reserve = 2 * plan["final_episodes"]
         belief: dict[str, Any] = {}
 
-        for i in lab.iterations(cost=plan["episodes"], reserve=2 * plan["final_episodes"]):
+        for i in lab.iterations(plan["episodes"], reserve):
             candidate = queue[i] if i < len(queue) else belief["next"]
             distribution = candidates.distribution(candidate)
             training = lab.train(f"iter-{i}", distribution, self._start(best))
@@ -68,16 +69,30 @@ class BayRn(Options):
             if done:
                 return best.answer
 
-        # The best of many noisy scores flatters its policy, so both finalists get fresh episodes.
         assert best is not None
-        name, distribution = f"final-{len(trials)}", candidates.distribution(belief["maximiser"])
-        trained = Answer(lab.train(name, distribution, self._start(best)).policy, distribution)
+        answer = self._final(
+            lab,
+            f"final-{len(trials)}",
+            best,
+            candidates.distribution(belief["maximiser"]),
+            plan["final_episodes"],
+        )
+        if lab.remaining >= plan["episodes"]:
+            lab.warn(
+                f"{lab.remaining} target episodes are unspent, since going on takes "
+                f"{plan['episodes'] + reserve}: one more candidate and a new final."
+            )
+        return answer
+
+    def _final(
+        self, lab: Lab, name: str, best: Trial, maximiser: Distribution, count: int
+    ) -> Answer:
+        """The best of many noisy scores flatters its policy, so both finalists start afresh."""
+        trained = Answer(lab.train(name, maximiser, self._start(best)).policy, maximiser)
         finalists = {"best-seen": best.answer, "maximiser": trained}
         scores = {
-            key: self._score(
-                lab.try_on_target(f"{name}/{key}", a.policy, plan["final_episodes"], name)
-            )
-            for key, a in finalists.items()
+            key: self._score(lab.try_on_target(f"{name}/{key}", answer.policy, count, draws=name))
+            for key, answer in finalists.items()
         }
         return finalists[lab.step(f"{name}/choice", lambda _: max(scores, key=scores.__getitem__))]
 

@@ -84,3 +84,9 @@ def test_diverging_simulations_are_reported(tmp_path):
     assert summary["diverged_episodes"] > 0
     assert any("diverged" in warning for warning in summary["warnings"])
     assert any("threshold" in warning for warning in summary["warnings"])
+
+
+def test_the_order_of_the_parameters_plays_no_part(tmp_path, finished):
+    table = finished.provenance["study"]
+    table["parameters"] = dict(reversed(table["parameters"].items()))
+    assert Study(table, REACH).run(tmp_path).summary["history"] == finished.summary["history"]

@@ -98,7 +98,7 @@ def test_killed_processes_end_like_an_undisturbed_one(tmp_path, finished):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_thread_count_and_global_seeds_play_no_part(tmp_path, finished, threads):
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
-    overrides = {"compute.threads": threads, "learner.cma.population": 16}
+    overrides = {"compute.threads": threads}
     assert result(run(tmp_path, overrides)) == result(finished)
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before  # noqa: NPY002
 
@@ -111,6 +111,10 @@ def test_running_a_finished_run_again_changes_nothing(tmp_path, finished):
 def test_raising_the_budget_continues_with_the_first_plan(tmp_path):
     target, derived = Counting(), {"method.bayrn": {"episodes": None, "initial": None}}
     first = run(tmp_path, derived | {"target.episodes": 8}, target=target).summary
+    assert (
+        "unspent"
+        in run(tmp_path, derived | {"target.episodes": 9}, target=target).summary["warnings"][0]
+    )
     second = run(tmp_path, derived | {"target.episodes": 14}, target=target).summary
     assert second["history"][:6] == first["history"]
     assert (second["state"], second["target_episodes"], len(second["history"])) == (

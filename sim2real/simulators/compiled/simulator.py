@@ -19,7 +19,7 @@ from sim2real.simulators.protocol import Rollouts, Stepper, Transition
 from sim2real.threads import available
 
 PIECE_FLOATS = 2**20
-"""Work is cut into pieces of about this many floats a thread, which bounds the memory of any batch."""
+"""Work is cut into pieces of about this many floats a thread, which bounds its memory."""
 
 
 class CompiledSimulator:

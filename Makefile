@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install-check benchmarks
+
+demo: .venv/installed
+	$(BIN)/sim2real run furuta/bayrn
+
+test: .venv/installed
+	$(BIN)/pytest -q
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs the wheel, then the git URL of HEAD, and runs the main job outside the checkout.
+install-check: .venv/installed
+	bash .ci/install-check
+
+# One after another, on an otherwise idle machine: about half an hour on two cores.
+benchmarks: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
+	for name in physics kernel study_time transfer; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,43 @@
+"""The manual's code runs, and its tables name every option."""
+
+import re
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from sim2real import Env, Study
+from sim2real.study.components import BUNDLED
+from sim2real.study.schema import Compute, StudyFile, TargetChoice, Uncertain
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.parametrize(
+    ("page", "made"), [("runs.md", "gp.png"), ("extending.md", "runs/own/policy.npz")]
+)
+def test_the_examples_run(page, made, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(block(page, "python"), {})
+    assert (tmp_path / made).stat().st_size
+
+
+def test_the_example_env_and_study_load(tmp_path):
+    (tmp_path / "env.py").write_text(block("envs.md", "python"))
+    assert Study({"env": ".", "parameters.mass.range": [1, 2]}, tmp_path).env.controllers
+    assert Study(tomllib.loads(block("studies.md", "toml"))).method.acquisition == "ucb"
+
+
+def test_every_option_is_documented():
+    models = [StudyFile, Uncertain, TargetChoice, Compute]
+    models += [model for kinds in BUNDLED.values() for model in kinds.values()]
+    for page, keys in {
+        "studies.md": {key for model in models for key in model.model_fields},
+        "envs.md": {field.name for field in fields(Env) if field.init},
+    }.items():
+        assert keys <= set(re.findall(r"\w+", (DOCS / page).read_text()))
