@@ -21,7 +21,7 @@ HIDDEN_VALUES = {
 """Rounded from least-squares fits to Fabio Muratore's recordings of a real Qube (SimuRLacra)."""
 
 STATES = ("arm_angle", "pole_angle", "arm_velocity", "pole_velocity")
-RUNAWAY = 1e4  # rad/s
+RUNAWAY = 1e4  # rad/s; past it the simulation has diverged
 
 
 class MujocoQube:
@@ -40,6 +40,8 @@ class MujocoQube:
         self.model = mujoco.MjModel.from_xml_string(xml)
         self.data = mujoco.MjData(self.model)
         self._step, self._clear = mujoco.mj_step, mujoco.mj_resetData
+        self._quiet = mujoco.MjLogConfig.get()
+        self._quiet.logto_file = self._quiet.logto_console = False
         self._friction = p["arm_friction"]
 
     def reset(self, state: Mapping[str, float]) -> None:
@@ -51,10 +53,16 @@ class MujocoQube:
         data = self.data
         arm, pole = data.qvel.tolist()
         if not abs(arm) + abs(pole) < RUNAWAY:
-            return dict.fromkeys(STATES, nan)  # before MuJoCo notices, and writes a log file
+            return dict.fromkeys(STATES, nan)
         self.model.opt.timestep = dt
         data.ctrl[0] = drive["voltage"]
         # MuJoCo's own dry friction sticks, whereas the fitted law is smooth.
         data.qfrc_applied[0] = -self._friction * arm / (abs(arm) + 0.1)
-        self._step(self.model, data)
+        # Left alone, MuJoCo reports a divergence in a log file in the user's working folder.
+        found = self._quiet.get()
+        try:
+            self._quiet.set()
+            self._step(self.model, data)
+        finally:
+            found.set()
         return dict(zip(STATES, data.qpos.tolist() + data.qvel.tolist(), strict=True))

@@ -57,8 +57,8 @@ class Progress:
             self._bar = tqdm(
                 total=self._total, initial=spent, unit="episode", disable=hidden, leave=False
             )
-        self._bar.set_description_str(step, refresh=False)
         self._bar.update(spent - self._bar.n)
+        self._bar.set_description_str(f"{step.partition('/')[0]:9} {step.rpartition('/')[2]:10}")
         if not evaluating:  # that leaves the run's result as it is
             self._publish()
 

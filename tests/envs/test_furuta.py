@@ -53,9 +53,12 @@ def test_the_hand_written_controller_swings_up_in_both_engines(furuta):
     assert simulated.returns[0] == pytest.approx(episode.score, rel=0.03)
 
 
-def test_a_twin_that_blows_up_is_a_quiet_diverged_episode(furuta, tmp_path, monkeypatch, capfd):
+@pytest.mark.parametrize("hidden", [{"motor_constant": 50.0}, {"cable_stiffness": 1e9}])
+def test_a_twin_that_blows_up_is_a_quiet_diverged_episode(
+    furuta, hidden, tmp_path, monkeypatch, capfd
+):
     monkeypatch.chdir(tmp_path)
-    target = HeldOut(parameters={"motor_constant": 50.0})
+    target = HeldOut(parameters=hidden)
     episode = target.episode(furuta, Formula.of(furuta, "swing-up"), np.empty((601, 0)), 0)
     assert episode.outcome == "diverged"
     assert not list(tmp_path.iterdir())
