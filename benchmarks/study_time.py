@@ -67,6 +67,6 @@ if __name__ == "__main__":
             print(
                 f"study, {state} cache: {s['wall']:.1f} s, {s['memory'] / 1e9:.2f} GB", flush=True
             )
-    torch.set_num_threads(1)  # faster than two on a network this small
+    torch.set_num_threads(1)
     for seed in range(3):
         print(f"Stable-Baselines3, seed {seed}: {peer(seed)}", flush=True)

@@ -37,6 +37,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
     "negative": operator.neg,
     "absolute": operator.abs,
     "less": _as_number(operator.lt),
@@ -129,6 +130,7 @@ class Expr:
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__ = _operator("floor_divide")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
@@ -147,9 +149,6 @@ class Expr:
         if isinstance(exponent, Expr) or exponent not in range(1, 17):
             return self.tape.apply("power", self, exponent)
         return self if exponent == 1 else self ** (exponent - 1) * self
-
-    def __floordiv__(self, divisor: Value) -> Value:
-        return np.floor(self / divisor)
 
     def __mod__(self, divisor: Value) -> Value:
         return self - divisor * (self // divisor)

@@ -34,7 +34,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    """Replace `path` atomically, so that a kill or a power cut leaves the old or the new file."""
+    """Replace `path` atomically, so that a kill leaves the old or the new file."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     with writing(path):
         try:
@@ -49,8 +49,8 @@ def write_bytes(path: Path, data: bytes) -> None:
                 partial.unlink()
 
 
-def to_json(value: Any, indent: int | None = 1) -> str:
-    return json.dumps(value, indent=indent, allow_nan=False, default=_plain)
+def to_json(value: Any, indent: int | None = 1, allow_nan: bool = False) -> str:
+    return json.dumps(value, indent=indent, allow_nan=allow_nan, default=_plain)
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,9 @@
 """A physical constant of a robot."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from math import inf, isfinite
+from numbers import Real
 
 from sim2real.errors import require
 
@@ -22,6 +24,8 @@ class Parameter:
     positive: bool = False
 
     def __post_init__(self) -> None:
+        check_unit(self.name, self.unit, "Give bounds as low= and high=.")
+        check_numbers(self.name, {"nominal": self.nominal})
         self.check(self.nominal)
 
     def check(self, value: float) -> None:
@@ -37,3 +41,16 @@ class Parameter:
         amount = f"{value:g} {self.unit}".strip()
         for rule, holds in rules.items():
             require(holds, f"{self.name} = {amount} is not physical: it must {rule}.")
+
+
+def check_unit(name: str, unit: object, hint: str) -> None:
+    """A number in a unit's place is nearly always an argument that has slipped."""
+    require(isinstance(unit, str), f"the unit of {name} must be text, not {unit!r}. {hint}")
+
+
+def check_numbers(owner: str, values: Mapping[str, object], optional: bool = False) -> None:
+    for key, value in values.items():
+        require(
+            (optional and value is None) or (isinstance(value, Real) and isfinite(value)),
+            f"{key} of {owner} must be one finite number, not {value!r}.",
+        )

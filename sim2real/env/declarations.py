@@ -1,16 +1,20 @@
 """The parts from which an env is declared."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from math import isfinite
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from sim2real.domain.parameter import check_numbers, check_unit
 from sim2real.errors import require
 from sim2real.math import Value, clip
+
+USER_PACKAGE = "sim2real_user_"
+"""How the packages begin that users' files are loaded into."""
 
 Span: TypeAlias = float | tuple[float, float]
 """A fixed number, or (low, high) to draw from uniformly."""
@@ -21,11 +25,13 @@ def ends(span: Span) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _check_span(span: Span, what: str) -> None:
+def _store_span(owner: Any, key: str) -> None:
+    span = getattr(owner, key)
     require(
         np.shape(span) in ((), (2,)) and 0 <= ends(span)[1] - ends(span)[0] < np.inf,
-        f"{what} must be a finite number or (low, high), not {span!r}.",
+        f"the {key} of {owner.name} must be a finite number or (low, high), not {span!r}.",
     )
+    object.__setattr__(owner, key, ends(span) if np.shape(span) else float(span))
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,8 @@ class State:
     resolution: float = 0.0
 
     def __post_init__(self) -> None:
-        _check_span(self.start, f"the start of {self.name}")
+        check_unit(self.name, self.unit, "Give a start as start=.")
+        _store_span(self, "start")
         if self.measured is None:
             object.__setattr__(self, "measured", self.rate_of is None)
         require(
@@ -81,12 +88,16 @@ class Action:
 
     def __post_init__(self) -> None:
         name, low, high = self.name, self.low, self.high
-        require(isfinite(high - low) and low < high, f"{name} needs finite limits, low < high.")
+        check_unit(name, self.unit, "Give what is safe as safe=.")
+        check_numbers(name, {"low": low, "high": high})
+        require(low < high, f"the limits of {name} must be low < high.")
         if isinstance(self.safe, str):
             require(self.safe in ("hold", "stop"), 'safe must be a number, "hold" or "stop".')
             require(self.initial is not None, f"{name} needs initial=, its command at the start.")
-        elif self.initial is None:
-            object.__setattr__(self, "initial", self.safe)
+        else:
+            check_numbers(name, {"safe": self.safe})
+            if self.initial is None:
+                object.__setattr__(self, "initial", self.safe)
         for key, value in {"safe": self.safe, "initial": self.initial}.items():
             inside = value is None or isinstance(value, str) or low <= value <= high
             require(inside, f"{key}={value} of {name} must lie within [{low}, {high}].")
@@ -119,7 +130,8 @@ class Input:
     every: float | None = None
 
     def __post_init__(self) -> None:
-        _check_span(self.value, f"the value of {self.name}")
+        check_unit(self.name, self.unit, "Give a range as one argument, (low, high).")
+        _store_span(self, "value")
         require(self.every is None or self.every > 0, f"every of {self.name} must be above 0.")
 
 
@@ -129,6 +141,9 @@ class Controller:
 
     law: Callable[..., Any]
     gains: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_numbers("the controller's gains", self.gains)
 
 
 class Plant(Protocol):
@@ -151,8 +166,17 @@ class Twin:
     parameters: Mapping[str, float]
     plant: Callable[[Mapping[str, float]], Plant] | None = None
 
+    def __post_init__(self) -> None:
+        check_numbers("the twin", self.parameters)
+
     @property
-    def source(self) -> Path | None:
-        """The file that defines the plant."""
-        file = getattr(inspect.getmodule(self.plant), "__file__", None)
-        return Path(file) if file else None
+    def sources(self) -> list[Path]:
+        """The file that defines the plant, then the others that its env folder has imported."""
+        home = inspect.getmodule(getattr(self.plant, "func", self.plant))  # a partial has `func`
+        if home is None or not getattr(home, "__file__", None):
+            return []
+        package = home.__name__.partition(".")[0]
+        loaded = sorted(sys.modules) if package.startswith(USER_PACKAGE) else []
+        names = [n for n in loaded if n.startswith(f"{package}.") and n != f"{package}.env"]
+        files = [home.__file__, *(sys.modules[name].__file__ for name in names)]
+        return [Path(file) for file in dict.fromkeys(files) if file]

@@ -1,15 +1,17 @@
 """The declaration of a robot and its task."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import isclose, isfinite
+from math import isclose
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sim2real.domain import Parameter
+from sim2real.domain.parameter import check_numbers
 from sim2real.domain.space import Array
 from sim2real.env.declarations import Action, Controller, Input, State, Twin, ends
 from sim2real.env.signal_path import MAX_DELAY
@@ -65,6 +67,12 @@ class Env:
 
     def __repr__(self) -> str:
         return f"<Env: {self.description or ', '.join(state.name for state in self.states)}>"
+
+    def without_twin(self) -> "Env":
+        """A copy that shares these graphs. Tracing again might record other constants."""
+        bare = copy(self)
+        object.__setattr__(bare, "twin", None)
+        return bare
 
     @property
     def dt(self) -> float:
@@ -180,7 +188,14 @@ class Env:
                 require(rates.count(of) == 1, f"two states are the rate of {of}. Keep one.")
 
     def _check_numbers(self) -> None:
-        require(isfinite(self.rate) and self.rate > 0, "rate must be above 0 Hz.")
+        check_numbers(
+            "the env",
+            {key: getattr(self, key) for key in ("rate", "failure_reward", "success_hold")},
+        )
+        check_numbers(
+            "the env", {"solved": self.solved, "sensor_rate": self.sensor_rate}, optional=True
+        )
+        require(self.rate > 0, "rate must be above 0 Hz.")
         for key, most in {"steps": MAX_STEPS, "substeps": MAX_SUBSTEPS}.items():
             value = getattr(self, key)
             whole = isinstance(value, int) and 1 <= value <= most
@@ -194,7 +209,6 @@ class Env:
             readings % self.substeps == 0 or self.substeps % readings == 0,
             f"substeps must divide the {readings} readings per step, or be a multiple of them.",
         )
-        require(isfinite(self.failure_reward), "failure_reward must be finite.")
         duration = self.steps / self.rate
         require(0 <= self.success_hold <= duration, f"success_hold must be 0 to {duration:g} s.")
 

@@ -36,7 +36,7 @@ def _declared(part: Any) -> dict[str, Any]:
 
 
 def _plant_files(twin: Twin) -> list[str]:
-    """A plant is not traced, so the text of its file and of the models beside it stands for it."""
-    source = twin.source
-    files = [source, *sorted(source.parent.glob("*.xml"))] if source else []
+    """A plant is not traced, so the text of its files and of the models beside it stands for it."""
+    files = twin.sources
+    files += sorted(files[0].parent.glob("*.xml")) if files else []
     return [file.read_text(encoding="utf-8-sig", errors="replace") for file in files]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+from sim2real.env.declarations import USER_PACKAGE
 from sim2real.env.definition import Env
 from sim2real.errors import InputError, Sim2RealError, require, unknown
 
@@ -44,7 +45,7 @@ def load_env(name: str | Path) -> Env:
 def run_file(file: Path) -> ModuleType:
     """Run a user's file afresh, so that an edit always counts. It may `from .other import x`."""
     require(file.is_file(), f"there is no file {file}. Check the path.")
-    package = ModuleType(f"sim2real_user_{uuid.uuid4().hex}")
+    package = ModuleType(f"{USER_PACKAGE}{uuid.uuid4().hex}")
     package.__path__ = [str(file.parent)]
     module = ModuleType(f"{package.__name__}.{file.stem}")
     module.__file__, module.__package__ = str(file), package.__name__

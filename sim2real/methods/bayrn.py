@@ -9,10 +9,12 @@ from pydantic import Field
 from sim2real.domain import Distribution, Space
 from sim2real.episodes import Episode
 from sim2real.errors import require
+from sim2real.learners import Training
 from sim2real.methods.candidates import Candidate, Candidates, Limits, Setting
 from sim2real.methods.lab import Answer, Lab
 from sim2real.methods.surrogate import Acquisition, believe, space_filling
 from sim2real.options import Count, Options
+from sim2real.policies import Policy
 
 
 @dataclass(frozen=True)
@@ -40,56 +42,37 @@ class BayRn(Options):
     def search(self, lab: Lab) -> Answer:
         candidates = Candidates(lab.space, self.spread, self.parameters)
         plan = lab.step("plan", lambda seed: self._design(candidates, lab.budget, seed))
-        queue, trials, best = plan["initial"], [], None
-        reserve = 2 * plan["final_episodes"]
+        queue, count, final = plan["initial"], plan["episodes"], plan["final_episodes"]
+        _check_budget(lab.budget, count, len(queue), final)
+        trials: list[Trial] = []
         belief: dict[str, Any] = {}
 
-        for i in lab.iterations(plan["episodes"], reserve):
+        for i in lab.iterations(cost=count, reserve=2 * final):
             candidate = queue[i] if i < len(queue) else belief["next"]
             distribution = candidates.distribution(candidate)
-            training = lab.train(f"iter-{i}", distribution, self._start(best))
-            episodes = lab.try_on_target(f"iter-{i}", training.policy, plan["episodes"])
-            trials.append(
-                Trial(candidate, Answer(training.policy, distribution), self._score(episodes))
-            )
-            best = max(trials, key=lambda trial: trial.score)
-            done = self.stop_at is not None and best.score >= self.stop_at
-            if len(trials) >= len(queue) and not done:
+            training = lab.train(f"iter-{i}", distribution, self._start(trials))
+            episodes = lab.try_on_target(f"iter-{i}", training.policy, count)
+            score = self._score(episodes)
+            trials.append(Trial(candidate, Answer(training.policy, distribution), score))
+            if len(trials) >= len(queue):
                 belief = self._update(lab, f"iter-{i}/model", candidates, trials)
-            row = {
-                "iteration": i,
-                "score": trials[-1].score,
-                "returns": [episode.score for episode in episodes],
-                "simulated_return": training.score,
-                "candidate": candidate,
-            }
-            lab.report(
-                row | {k: belief[k] for k in ("maximiser", "predicted") if belief}, best.answer
-            )
-            if done:
-                return best.answer
+            lab.report(_row(i, trials[-1], training, episodes, belief), _best(trials))
+            if self.stop_at is not None and score >= self.stop_at:
+                return _best(trials)
 
-        assert best is not None
-        answer = self._final(
-            lab,
-            f"final-{len(trials)}",
-            best,
-            candidates.distribution(belief["maximiser"]),
-            plan["final_episodes"],
-        )
-        if lab.remaining >= plan["episodes"]:
+        answer = self._final(lab, trials, candidates.distribution(belief["maximiser"]), final)
+        if lab.remaining >= count:
             lab.warn(
                 f"{lab.remaining} target episodes are unspent, since going on takes "
-                f"{plan['episodes'] + reserve}: one more candidate and a new final."
+                f"{count + 2 * final}: one more candidate and a new final."
             )
         return answer
 
-    def _final(
-        self, lab: Lab, name: str, best: Trial, maximiser: Distribution, count: int
-    ) -> Answer:
+    def _final(self, lab: Lab, trials: list[Trial], peak: Distribution, count: int) -> Answer:
         """The best of many noisy scores flatters its policy, so both finalists start afresh."""
-        trained = Answer(lab.train(name, maximiser, self._start(best)).policy, maximiser)
-        finalists = {"best-seen": best.answer, "maximiser": trained}
+        name = f"final-{len(trials)}"
+        trained = Answer(lab.train(name, peak, self._start(trials)).policy, peak)
+        finalists = {"best-seen": _best(trials), "maximiser": trained}
         scores = {
             key: self._score(lab.try_on_target(f"{name}/{key}", answer.policy, count, draws=name))
             for key, answer in finalists.items()
@@ -104,21 +87,18 @@ class BayRn(Options):
             self.score == "mean" or min(episodes, final) > 1,
             "a lower bound needs `episodes` and `final_episodes` of at least 2.",
         )
-        needed = (initial + 1) * episodes + 2 * final
-        require(
-            budget >= needed,
-            f"a budget of {budget} target episodes is too small: {initial} initial candidates "
-            f"and one proposed, at {episodes} each, and two finalists at {final} each take "
-            f"{needed}. Raise target.episodes, or lower `initial`, `episodes` or `final_episodes`.",
-        )
+        _check_budget(budget, episodes, initial, final)
 
     def _plan(self, candidates: Candidates, budget: int) -> tuple[int, int, int]:
         """Episodes per candidate, initial candidates, and episodes per finalist."""
         fewest = 1 if self.score == "mean" else 2
-        episodes = self.episodes or int(np.clip(round(budget / 20), fewest, 5))
-        final = self.final_episodes or episodes
-        affordable = (budget - 2 * final) // episodes
-        initial = self.initial or max(2, min(affordable // 3, 2 * len(candidates.searched)))
+        most = max(fewest, min(round(budget / 20), 5))
+        for episodes in [self.episodes] if self.episodes else range(most, fewest - 1, -1):
+            final = self.final_episodes or episodes
+            affordable = (budget - 2 * final) // episodes
+            initial = self.initial or max(2, min(affordable // 3, 2 * len(candidates.searched)))
+            if initial < affordable:
+                break
         return episodes, initial, final
 
     def _design(self, candidates: Candidates, budget: int, seed: int) -> dict[str, Any]:
@@ -131,8 +111,8 @@ class BayRn(Options):
             "searched": [asdict(each) for each in candidates.searched],
         }
 
-    def _start(self, best: Trial | None) -> Any:
-        return best.answer.policy if best and self.warm_start else None
+    def _start(self, trials: list[Trial]) -> Policy | None:
+        return _best(trials).policy if trials and self.warm_start else None
 
     def _score(self, episodes: list[Episode]) -> float:
         returns = np.array([episode.score for episode in episodes])
@@ -155,3 +135,30 @@ class BayRn(Options):
 
         scores = [trial.score for trial in trials]
         return lab.step(name, work, {"candidates": [trial.candidate for trial in trials]})
+
+
+def _best(trials: list[Trial]) -> Answer:
+    return max(trials, key=lambda trial: trial.score).answer
+
+
+def _row(
+    i: int, trial: Trial, training: Training, episodes: list[Episode], belief: dict[str, Any]
+) -> dict[str, Any]:
+    return {
+        "iteration": i,
+        "score": trial.score,
+        "returns": [episode.score for episode in episodes],
+        "simulated_return": training.score,
+        "candidate": trial.candidate,
+        **{key: belief[key] for key in ("maximiser", "predicted") if belief},
+    }
+
+
+def _check_budget(budget: int, episodes: int, initial: int, final: int) -> None:
+    needed = (initial + 1) * episodes + 2 * final
+    require(
+        budget >= needed,
+        f"a budget of {budget} target episodes is too small: {initial} initial candidates and one "
+        f"proposed, at {episodes} each, and two finalists at {final} each take {needed}. Raise "
+        "target.episodes, or in a new run lower `initial`, `episodes` or `final_episodes`.",
+    )

@@ -46,10 +46,13 @@ class Bench:
 
     def episode(self, name: str, index: int, policy: Policy, draws: str, kind: str) -> Episode:
         """The step `<name>/episode-<index>`. Its goals depend on `draws` and `index` alone."""
+        step = f"{name}/episode-{index}"
 
         def work(seed: int) -> Episode:
+            if rescued := self.journal.rescue(step):
+                return rescued
             self.progress.check_room(self.env)
             goal_seed = derive(self.journal.seed, f"draws/{draws}/{index}")
             return play(self.target, self.env, policy, goal_seed, seed)
 
-        return self.step(f"{name}/episode-{index}", work, {"policy": policy}, kind)
+        return self.step(step, work, {"policy": policy}, kind)

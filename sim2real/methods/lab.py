@@ -43,9 +43,12 @@ class Lab:
         return self.budget - tally(self._records)["target_episodes"]
 
     def iterations(self, cost: int, reserve: int = 0) -> Iterator[int]:
-        """0, 1, ... while `cost` more episodes leave `reserve`, or steps `iter-<i>/` exist."""
+        """0, 1, ... while `cost` more episodes leave `reserve`, or `iter-<i>/` has spent some."""
         for i in range(MAX_ITERATIONS):
-            begun = any(name.startswith(f"iter-{i}/") for name in self._records)
+            begun = any(
+                name.startswith(f"iter-{i}/") and record["kind"] == "target_episodes"
+                for name, record in self._records.items()
+            )
             if not begun and self.remaining < cost + reserve:
                 return
             yield i

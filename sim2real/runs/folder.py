@@ -31,7 +31,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     manifest: dict[str, Any] = storage.read_json(folder / MANIFEST)
     storage.check_format(folder / MANIFEST, manifest, FORMAT)
     with storage.reading(folder / MANIFEST):
-        for key in ("study", "identity", "env", "space", "base", "versions"):
+        for key in ("study", "identity", "env", "space", "base", "base_from_run", "versions"):
             manifest[key]
     return manifest
 

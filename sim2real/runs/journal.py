@@ -67,6 +67,7 @@ class Journal:
     def __init__(self, folder: Path, seed: int, owner: Any = None) -> None:
         self.folder, self.seed, self._owner = folder, seed, owner
         self.records = read_records(folder)
+        self._asked: set[str] = set()
         self._others: dict[Path, Any] = {}
 
     def step(
@@ -87,6 +88,8 @@ class Journal:
             _STEP_NAME.fullmatch(name),
             f"{name!r} cannot name a step. Use lower-case letters, digits, -, _ and /.",
         )
+        require(name not in self._asked, f"two steps are named {name}. Give each its own name.")
+        self._asked.add(name)
         digests = {key: storage.digest(self._comparable(v)) for key, v in (inputs or {}).items()}
         file = self.folder / "journal" / f"{name}.json"
         if name not in self.records:
@@ -114,6 +117,11 @@ class Journal:
     def result(self, name: str) -> Any:
         with storage.reading(self.folder / "journal" / f"{name}.json"):
             return decode(self.folder, self.records[name]["value"], self._load_other)
+
+    def rescue(self, name: str) -> Episode | None:
+        """An episode whose process died after storing it, but before recording its step."""
+        file = self.folder / "episodes" / f"{name}.npz"
+        return Episode.load(file) if file.exists() else None
 
     def digest(self, policy: Any) -> str:
         """What tells one policy from another."""

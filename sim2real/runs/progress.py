@@ -1,9 +1,11 @@
 """Telling others how far a run is: `progress.json`, `policy.npz` and the terminal."""
 
+import json
 import shutil
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from tqdm import tqdm
 from sim2real import storage
 from sim2real.domain import Distribution, describe
 from sim2real.env import Env
-from sim2real.errors import StorageError
+from sim2real.errors import InputError, StorageError
 from sim2real.policies import Parametric, Policy, save_policy
 from sim2real.policies.files import POLICY_FILE
 from sim2real.runs.folder import PROGRESS
@@ -27,13 +29,15 @@ class Progress:
     def __init__(self, folder: Path, total_episodes: int, show: bool) -> None:
         self._folder, self._total, self._show = folder, total_episodes, show
         self._state: dict[str, Any] = deepcopy(dict(NO_PROGRESS))
-        self._state["seconds"] = read_progress(folder)["seconds"]
+        with suppress(InputError):  # a damaged file is simply written anew
+            self._state["seconds"] = read_progress(folder)["seconds"]
         self._started = time.perf_counter() - self._state["seconds"]
         self._unsaved: Policy | None = None
         self._bar: Any = None
 
     def add_row(self, row: Mapping[str, Any]) -> None:
-        self._state["history"].append(row)
+        text = storage.to_json(row, allow_nan=True)
+        self._state["history"].append(json.loads(text, parse_constant=lambda _: None))
         if self._bar is not None and self._show:
             numbers = (f"{key} {v:.4g}" for key, v in row.items() if isinstance(v, int | float))
             tqdm.write(", ".join(numbers).replace("_", " "), file=sys.stderr)

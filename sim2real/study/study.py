@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +82,13 @@ class Study:
 
     @classmethod
     def of(cls, run: Run, overrides: Mapping[str, Any] | None = None, **objects: Any) -> Study:
-        """The study that a run keeps a copy of. Its env must be where it was when last run."""
+        """The study that a run keeps a copy of. Its env stays put, or moves with the run."""
         provenance = run.provenance
+        base = Path(provenance["base"])
+        if not base.is_dir():
+            base = run.folder / provenance["base_from_run"]
         with located(f"the study of {run.folder}"):
-            return cls(merge(provenance["study"], overrides or {}), provenance["base"], **objects)
+            return cls(merge(provenance["study"], overrides or {}), base, **objects)
 
     def __repr__(self) -> str:
         return f"<Study {self.name}: {self._parts['method'].name} on {', '.join(self.space.names)}>"
@@ -113,7 +117,7 @@ class Study:
         extra = {}
         if isinstance(policy, Run):
             total = policy.summary["evaluation_episodes"] + count
-            with self._bench(policy.folder, total, show=True) as bench:
+            with self._bench(policy.folder, total, True, policy.provenance["study"]) as bench:
                 played, earlier = evaluate_further(bench, count)
             extra = {"pooled": summarise(earlier + played), "run": str(policy.folder)}
         else:
@@ -131,7 +135,10 @@ class Study:
             return Range(name, given.range[0], given.range[1], given.scale, parameter.unit)
 
     @contextmanager
-    def _bench(self, folder: Path, episodes: int, show: bool) -> Iterator[Bench]:
+    def _bench(
+        self, folder: Path, episodes: int, show: bool, keep: Mapping[str, Any] | None = None
+    ) -> Iterator[Bench]:
+        """Claim a run folder. `keep` is a resolved study to leave there in place of this one."""
         resolved = self._file.model_dump()
         identity = {"seed": self.seed, "parameters": self.space.names}
         identity |= {f"parameters.{name}": table for name, table in resolved["parameters"].items()}
@@ -139,14 +146,15 @@ class Study:
             resolved[role] |= {"name": part.name, part.name: part.options}
             identity |= part.identity
         provenance = {
-            "study": resolved,
+            "study": keep or resolved,
             "base": str(self._base),
+            "base_from_run": _relative(self._base, folder),
             "identity": identity,
             "env": self._fingerprint,
             "space": [asdict(each) for each in self.space],
         }
         # Methods get the simulator's env, which must tell them nothing about the target.
-        simulator = CompiledSimulator(replace(self.env, twin=None), self._file.compute.threads)
+        simulator = CompiledSimulator(self.env.without_twin(), self._file.compute.threads)
         with (
             claim(folder, provenance),
             serial_algebra(),
@@ -154,3 +162,8 @@ class Study:
         ):
             journal = Journal(folder, self.seed, self.learner)
             yield Bench(self.env, simulator, self.target, journal, progress)
+
+
+def _relative(path: Path, start: Path) -> str:
+    start = start.resolve()
+    return os.path.relpath(path, start) if path.drive == start.drive else str(path)

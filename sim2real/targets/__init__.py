@@ -7,7 +7,7 @@ import numpy as np
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.episodes import Episode
-from sim2real.errors import require
+from sim2real.errors import TargetFault, require
 from sim2real.policies import Policy
 from sim2real.targets.held_out import HeldOut
 
@@ -27,6 +27,12 @@ class Target(Protocol):
 def play(target: Target, env: Env, policy: Policy, goal_seed: int, seed: int) -> Episode:
     """One episode, with goals that the library draws so that compared policies can share them."""
     inputs = np.broadcast_to(env.draw_inputs(1, goal_seed)[0], (env.steps + 1, len(env.inputs)))
-    episode = target.episode(env, policy, inputs, seed)
+    try:
+        episode = target.episode(env, policy, inputs, seed)
+    except OSError as error:
+        raise TargetFault(
+            f"the target failed with {type(error).__name__}: {error}. Restore the connection, "
+            "then run the same command again. Finished episodes are kept."
+        ) from error
     require(isinstance(episode, Episode), "a target's `episode` must return a sim2real.Episode.")
     return episode

@@ -24,8 +24,11 @@ class Device(Protocol):
         """Hold the commands for one control step. One row for each reading taken meanwhile."""
 
 
-def run_episode(env: Env, device: Device, policy: Policy, inputs: Array) -> Episode:
-    """Signals, rewards and failure follow from the readings just as they do in the simulator."""
+def run_episode(env: Env, device: Device, policy: Policy, inputs: Array, lag: float) -> Episode:
+    """Signals, rewards and failure follow from the readings just as they do in the simulator.
+
+    `lag` is that of the velocity filter.
+    """
     measured, graphs = [state.name for state in env.measured], env.graphs
     goals = [dict(zip([each.name for each in env.inputs], row, strict=True)) for row in inputs]
     commands = {action.name: np.float64(action.initial) for action in env.actions}
@@ -41,7 +44,7 @@ def run_episode(env: Env, device: Device, policy: Policy, inputs: Array) -> Epis
             if not isfinite(sum(commands.values())):
                 outcome = "diverged"
                 break
-            after = _signals(env, signals, device.step(commands, goal))
+            after = _signals(env, signals, device.step(commands, goal), lag)
             visible = after | goal | commands
             reward = graphs["reward"](visible)["reward"]
             if not sum(map(abs, [reward, *after.values()])) < path.RUNAWAY:
@@ -70,10 +73,12 @@ def _commands(
     return {a.name: a.command(value, previous[a.name], env.dt) for a, value in pairs}
 
 
-def _signals(env: Env, before: Mapping[str, np.float64], readings: Array) -> dict[str, np.float64]:
+def _signals(
+    env: Env, before: Mapping[str, np.float64], readings: Array, lag: float
+) -> dict[str, np.float64]:
     series = dict(zip([state.name for state in env.measured], readings.T, strict=True))
     signals = {name: values[-1] for name, values in series.items()}
-    lag, dt = env.velocity_filter, env.dt / len(readings)
+    dt = env.dt / len(readings)
     for rate, name in env.derived.items():
         velocity = before[rate]
         for earlier, later in pairwise([float(before[name]), *series[name].tolist()]):

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,7 @@ class HeldOut(Options):
                 "[target.held-out.parameters]."
             )
         values = self._values(env)
-        source = env.twin.source if env.twin else None
-        with blaming(source) if source else nullcontext(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             device = SimulatedDevice(env, values, seed=0)
             device.reset()
             commands = {action.name: action.initial or 0.0 for action in env.actions}
@@ -44,9 +43,8 @@ class HeldOut(Options):
 
     def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
         values = self._values(env)
-        if values["velocity_filter"] != env.velocity_filter:
-            env = replace(env, velocity_filter=values["velocity_filter"])
-        return run_episode(env, SimulatedDevice(env, values, seed), policy, inputs)
+        device = SimulatedDevice(env, values, seed)
+        return run_episode(env, device, policy, inputs, values["velocity_filter"])
 
     def _values(self, env: Env) -> dict[str, float]:
         hidden = {**(env.twin.parameters if env.twin else {}), **self.parameters}
@@ -59,7 +57,10 @@ class SimulatedDevice:
     def __init__(self, env: Env, values: Mapping[str, float], seed: int) -> None:
         self._env, self._seed = env, seed
         build = env.twin.plant if env.twin else None
-        self._plant: Plant = build(values) if build else Equations(env, values)
+        source = env.twin.sources[:1] if env.twin else []
+        self._blame = partial(blaming, *source) if source else nullcontext
+        with self._blame():
+            self._plant: Plant = build(values) if build else Equations(env, values)
         self._measured = [state.name for state in env.measured]
         self._substeps = max(env.substeps, env.readings_per_step)
         self._sensor_noise = np.array([values[f"{name}_noise"] for name in self._measured])
@@ -77,7 +78,8 @@ class SimulatedDevice:
         )
         start = env.draw_starts(1, self._seed)[0].tolist()
         state = dict(zip([state.name for state in env.states], start, strict=True))
-        self._plant.reset(state)
+        with self._blame():
+            self._plant.reset(dict(state))
         return self._read([state])[0].tolist()
 
     def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
@@ -88,12 +90,12 @@ class SimulatedDevice:
             (name, float(newer[name] + error), float(older[name] - newer[name]))
             for name, error in zip(commands, noise.tolist(), strict=True)
         ]
-        states = []
-        for share in self._older_share:
-            drive = {name: value + share * excess for name, value, excess in spans}
-            states.append(self._plant.advance({**drive, **inputs}, dt))
-        every = self._substeps // self._env.readings_per_step
-        return self._read(states[every - 1 :: every])
+        states, every = [], self._substeps // self._env.readings_per_step
+        with self._blame():
+            for share in self._older_share:
+                drive = {name: value + share * excess for name, value, excess in spans}
+                states.append(dict(self._plant.advance({**drive, **inputs}, dt)))
+            return self._read(states[every - 1 :: every])
 
     def _read(self, states: Sequence[Mapping[str, float]]) -> Array:
         truth = np.array([[state[name] for name in self._measured] for state in states], float)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import integrator
 
-from sim2real import Action, Controller, Input, InputError, State, Twin
+from sim2real import Action, Controller, Input, InputError, Parameter, State, Twin
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,13 @@ from sim2real import Action, Controller, Input, InputError, State, Twin
         (lambda: {"actions": [Action("u", 1, 2, safe=0)]}, "safe=0 of u must lie within"),
         (lambda: {"actions": [Action("u", 1, 2, safe="hold")]}, "needs initial="),
         (lambda: {"controllers": {"c": Controller(lambda o, k: k.x, {"x": 1})}}, "named like"),
+        (lambda: {"inputs": [Input("goal", -1, 1)]}, "as one argument"),
+        (lambda: {"states": [State("x", (-1, 1))]}, "as start="),
+        (lambda: {"parameters": [Parameter("gain", 1, 0.1)]}, "unit of gain must be text"),
+        (lambda: {"twin": Twin({"gain": (1, 2)})}, "one finite number"),
+        (lambda: {"actions": [Action("u", 1, 2, safe=None)]}, "safe of u"),
+        (lambda: {"controllers": {"c": Controller(abs, {"p": (0, 9)})}}, "one finite number"),
+        (lambda: {"solved": "30"}, "solved of the env"),
         (lambda: {"sensor_rate": 2.5}, "whole times"),
         (lambda: {"sensor_rate": 5, "substeps": 2}, "substeps must divide"),
         (lambda: {"steps": 2.5}, "whole number"),
@@ -44,3 +51,10 @@ def test_inputs_are_drawn_per_episode_or_at_their_period():
     assert (np.diff(b) != 0).tolist() == [[False, True, False, True]] * 8
     assert ((b >= 5) & (b <= 6) & (c == 3)).all()
     assert (env.draw_inputs(4, seed=1) == env.draw_inputs(8, seed=1)[:4]).all()
+
+
+def test_hiding_the_twin_does_not_trace_again():
+    factors = iter([2, 3])
+    env = integrator(reward=lambda s: next(factors) * s.x, twin=Twin({"gain": 2}))
+    assert env.without_twin().graphs["reward"]({"x": 1.0}) == {"reward": 2}
+    assert (env.without_twin().twin, env.twin.parameters) == (None, {"gain": 2})

@@ -55,3 +55,14 @@ def test_a_twins_model_file_counts_and_loading_writes_nothing(tmp_path, furuta):
 def test_an_env_saved_on_windows_reads_the_same(tmp_path, reach):
     (tmp_path / "env.py").write_bytes(SOURCE.replace("\n", "\r\n").encode("utf-8-sig"))
     assert fingerprint(load_env(tmp_path)) == fingerprint(reach)
+
+
+def test_a_plant_behind_a_lambda_is_watched(tmp_path):
+    def twin_digest(body):
+        (tmp_path / "engine.py").write_text(body)
+        new = 'from . import engine\nenv = Env(**{"twin": Twin({}, lambda p: engine.Plant(p))},'
+        source = SOURCE.replace("    twin=", "    # twin=").replace("env = Env(", new)
+        (tmp_path / "env.py").write_text(source)
+        return fingerprint(load_env(tmp_path))["twin"]
+
+    assert twin_digest("MASS = 1") == twin_digest("MASS = 1") != twin_digest("MASS = 2")

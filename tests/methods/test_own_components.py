@@ -19,7 +19,7 @@ class Greedy:
         prior = Uniform(lab.space)
         for i in range(100):
             policy = lab.train(f"iter-{i}", prior).policy
-            lab.report({"iteration": i}, Answer(policy, prior))
+            lab.report({"iteration": i, "loss": np.nan}, Answer(policy, prior))
             lab.try_on_target(f"iter-{i}", policy, 4)
 
 
@@ -58,6 +58,7 @@ def test_the_budget_is_hard_and_running_out_leads_to_the_verdict(tmp_path):
         14,
     )
     assert len(target.seeds) == 14 + 6
+    assert summary["history"][0] == {"iteration": 0, "loss": None}
 
 
 def test_a_learner_with_its_own_policies_resumes_and_evaluates(tmp_path):

@@ -28,7 +28,7 @@ def test_a_network_agrees_with_torch(network):
 
 
 def test_a_file_gives_the_same_actions_for_one_observation_or_many(tmp_path, network, reach):
-    for policy in (network, Formula.of(reach, "pd")):
+    for policy in (network, replace(network, activation="softsign"), Formula.of(reach, "pd")):
         save_policy(policy, tmp_path / "p.npz")
         loaded = load_policy(tmp_path / "p.npz")
         assert loaded.interface == policy.interface

@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, REACH
+from helpers import FIXTURES, REACH, result
 
 from sim2real import Episode, InputError, Study, load_policy, open_run
 from sim2real.runs.journal import Journal
@@ -75,9 +75,7 @@ def test_a_run_in_use_can_be_read_but_not_written(tmp_path):
     assert target.seen == ("running", 2, (1,))
 
 
-@pytest.mark.parametrize(
-    "name", ["journal/plan.json", "episodes/iter-1/episode-0.npz", "progress.json", "run.json"]
-)
+@pytest.mark.parametrize("name", ["journal/plan.json", "episodes/iter-1/episode-0.npz", "run.json"])
 def test_a_damaged_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:50])
     with pytest.raises(InputError, match=f"{name} is damaged"):
@@ -113,3 +111,23 @@ def test_a_run_of_format_1_opens_whole_and_continues(tmp_path):
 
     study = Study(run.provenance["study"] | {"target.episodes": 8}, REACH)
     assert study.run(run.folder, progress=False).summary["history"][:3] == summary["history"]
+
+
+def test_damaged_progress_is_rebuilt_from_the_journal(folder, finished):
+    (folder / "progress.json").write_bytes(b"")
+    assert result(Study.load(REACH).run(folder)) == result(finished)
+
+
+def test_two_steps_cannot_share_a_name(tmp_path):
+    journal = Journal(tmp_path, 0)
+    journal.step("a", lambda _: 1)
+    with pytest.raises(InputError, match="two steps are named a"):
+        journal.step("a", lambda _: 2)
+
+
+def test_a_project_that_moved_with_its_run_evaluates_and_keeps_its_study(tmp_path, finished):
+    project = shutil.copytree(REACH, tmp_path / "old")
+    Study.load(project).run(shutil.copytree(finished.folder, project / "run"))
+    run = open_run(project.rename(tmp_path / "new") / "run")
+    assert Study.of(run, {"target.episodes": 500}).evaluate(run, 1)["pooled"]["episodes"] == 4
+    assert run.summary["budget"] == 14

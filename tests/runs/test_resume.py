@@ -80,7 +80,13 @@ def test_killed_processes_end_like_an_undisturbed_one(tmp_path, finished):
         (9, signal.SIGINT, 130),
         (14, signal.SIGKILL, -9),
     ]:
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell that runs the tests in the background has them ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
             deadline = time.monotonic() + 120
             while (
                 len(list(tmp_path.glob("journal/**/*.json"))) < steps
@@ -125,3 +131,34 @@ def test_raising_the_budget_continues_with_the_first_plan(tmp_path):
     assert len(set(target.seeds)) == len(target.seeds) == 14 + second["verdict_episodes"]
     with pytest.raises(Sim2RealError, match=r"--set target\.episodes=14"):
         run(tmp_path, derived | {"target.episodes": 8}, target=target)
+
+
+def test_an_episode_stored_just_before_a_kill_is_not_repeated(tmp_path, undisturbed):
+    target = Counting(stop_at=3)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, target=target)
+    (tmp_path / "journal/iter-1/episode-0.json").unlink()
+    target.stop_at = None
+    assert (result(run(tmp_path, target=target)), target.seeds) == undisturbed
+
+
+def test_a_raise_that_spent_nothing_can_be_taken_back(tmp_path):
+    before = run(tmp_path, target=Counting()).summary
+    with pytest.raises(TargetFault, match="port closed"):
+        run(tmp_path, {"target.episodes": 30}, target=Counting(0, OSError("port closed")))
+    after = run(tmp_path, target=Counting(stop_at=0)).summary
+    assert (after["state"], after["policy"]) == ("finished", before["policy"])
+
+
+def test_a_budget_too_small_for_the_first_plan_is_refused(tmp_path):
+    derived = {"method.bayrn": {"episodes": None, "initial": None}}
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, derived | {"target.episodes": 100}, target=Counting(stop_at=1))
+    with pytest.raises(Sim2RealError, match="take 45"):
+        run(tmp_path, derived | {"target.episodes": 25}, target=Counting())
+
+
+@given(st.integers(2, 30), st.integers(0, 300))
+def test_a_raised_budget_is_never_too_small(initial, extra):
+    options = {"method.bayrn": {"episodes": None, "initial": initial}}
+    assert Study.load(REACH, options | {"target.episodes": initial + 3 + extra}).budget > initial

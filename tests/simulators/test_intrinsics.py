@@ -54,7 +54,8 @@ def test_the_kernel_agrees_with_numpy(computed, name):
     (a, b), trace = computed
     with np.errstate(all="ignore"):
         expected = apply(name, a, b).astype(float)
-    fair = ~(np.abs(expected) > (50 if name == "tan" else 1e30))
+    fair = ~(np.abs(expected) > (50 if name in ("tan", "floor_divide") else 1e30))
     relative = {"tan": 3e-5, "power": 3e-5}.get(name, 1e-6)
     found = trace[f"observation/{name}"][:, 0]
+    assert name not in ("sin", "cos", "tanh") or np.abs(found).max() <= 1
     np.testing.assert_allclose(found[fair], expected[fair], rtol=relative, atol=4e-7)

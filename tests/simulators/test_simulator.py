@@ -33,7 +33,10 @@ def scattered(env, n):
 
 
 def random_network(env, hidden):
-    blank, rng = Network.zeros(env, hidden), np.random.default_rng(2)
+    blank, rng = (
+        replace(Network.zeros(env, hidden), activation="softsign"),
+        np.random.default_rng(2),
+    )
     size = len(blank.offset)
     weights = rng.normal(0, 0.2, len(blank.weights))
     return replace(blank, weights=weights, offset=rng.normal(size=size), scale=1 + rng.random(size))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import Script, integrator
 
-from sim2real import InputError
+from sim2real import InputError, State, Twin
 from sim2real.targets import HeldOut
 
 
@@ -33,3 +33,25 @@ def test_nan_actions_and_runaways_end_the_episode_as_diverged(actions, gain):
 def test_an_env_without_a_twin_says_how_to_get_one():
     with pytest.raises(InputError, match=r"target\.held-out\.parameters"):
         HeldOut().check(integrator())
+
+
+class Drifting:
+    def __init__(self, values):
+        self.limit = values["gain"]
+
+    def reset(self, state):
+        self.state = state
+
+    def advance(self, drive, dt):
+        self.state["x"] += dt
+        assert self.state["x"] < self.limit
+        return self.state
+
+
+def test_a_plant_may_return_its_own_state_and_its_errors_name_their_line():
+    env = integrator(
+        states=[State("x"), State("v", rate_of="x")], sensor_rate=4, twin=Twin({}, Drifting)
+    )
+    assert play(env, [0] * 4, gain=9.0).columns["v"] == pytest.approx([0, 1, 1, 1, 1])
+    with pytest.raises(InputError, match=r"test_held_out\.py, line \d+: AssertionError"):
+        play(env, [0] * 4, gain=2.0)

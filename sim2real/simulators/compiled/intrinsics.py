@@ -128,6 +128,8 @@ logical_not = _inline(lambda a: ONE if a == ZERO else ZERO)
 minimum = _inline(lambda a, b: b if (b < a) | (b != b) else a)
 maximum = _inline(lambda a, b: b if (b > a) | (b != b) else a)
 sign = _inline(lambda a: ONE if a > ZERO else (-ONE if a < ZERO else a))
+_within = _inline(lambda a, limit: minimum(maximum(a, -limit), limit))
+floor_divide = _inline(lambda a, b: np.floor(a / b))
 negative = _inline(lambda a: -a)
 absolute, sqrt, floor, rint = abs, np.sqrt, np.floor, np.rint
 
@@ -148,7 +150,7 @@ def _flip(x: Any, bit: Any) -> Any:
 @_inline
 def sin(x: Any) -> Any:
     r, bit = _half_turns(x)
-    return _flip(r + r * (r * r) * _sin(r * r), bit)
+    return _flip(_within(r + r * (r * r) * _sin(r * r), ONE), bit)
 
 
 @_inline
@@ -175,8 +177,8 @@ def exp(x: Any) -> Any:
 
 @_inline
 def tanh(x: Any) -> Any:
-    x = minimum(maximum(x, float32(-9)), float32(9))
-    return x * _tanh_above(x * x) / _tanh_below(x * x)
+    x = _within(x, float32(9))
+    return _within(x * _tanh_above(x * x) / _tanh_below(x * x), ONE)
 
 
 @_inline
