@@ -1,0 +1,27 @@
+"""A target's episode as a CSV file, which the reader and any spreadsheet can open."""
+
+import csv
+import io
+import re
+from math import isnan
+from pathlib import Path
+
+import numpy as np
+
+from sim2real import storage
+from sim2real.episodes import Episode
+from sim2real.errors import require
+
+
+def write_csv(episode: Episode, path: Path) -> None:
+    """`time` first, every digit, and an empty cell for NaN."""
+    require(episode.columns, f"cannot write {path}: the episode has a score but no signals.")
+    names = sorted(episode.columns, key=lambda name: name != "time")
+    columns = [np.asarray(episode.columns[name], float).tolist() for name in names]
+    require(len(set(map(len, columns))) == 1, f"cannot write {path}: its columns differ in length.")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    # After an apostrophe, a spreadsheet shows a name as text and never runs it as a formula.
+    writer.writerow(re.sub(r"^(?='*[-=+@])", "'", name.strip()) for name in names)
+    writer.writerows(["" if isnan(x) else x for x in row] for row in zip(*columns, strict=True))
+    storage.write_bytes(Path(path), text.getvalue().encode())

@@ -1,0 +1,133 @@
+"""From signals with times of their own to gap-free stretches on one even grid."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.errors import require
+from sim2real.logs import limits
+from sim2real.logs.angles import unwrap
+from sim2real.logs.table import Rows, Table
+from sim2real.logs.timing import EVEN, Series, Timeline, even_positions, longest_bridge, steps_of
+
+_REPAIRS = {
+    "split": ("long gap", "Split the log at {}"),
+    "bridged": ("short gap", "Bridged {}"),
+    "uneven": ("row", "Resampled {} with uneven time stamps to RATE Hz"),
+    "held": (
+        "row",
+        "Held the commands or inputs of {} until the next, as they are logged less often",
+    ),
+    "dropped": ("row", "Left out {} without values on both sides, or in a piece too short to use"),
+    "wraps": ("jump", "Unwrapped {} of a full turn in an angle"),
+    "doubts": ("jump", "Left {} of over half a turn in an angle, not clearly from wrapping"),
+}
+
+
+def resample(
+    table: Table,
+    timeline: Timeline,
+    rate: float,
+    lead: str,
+    held: Collection[str],
+    angles: Collection[str],
+    fewest: int,
+) -> tuple[list[dict[str, Array]], list[str]]:
+    """The stretches of at least `fewest` rows, each starting at a stamp of the state `lead`."""
+    found: defaultdict[str, list[Rows]] = defaultdict(list)
+    gaps = [np.c_[timeline.restarts - 0.5, timeline.restarts - 0.5]]
+    for name, series in timeline.series.items():
+        gaps.append(_gaps(series, timeline, name in held, rate, found))
+    beat = timeline.series[lead]
+    spans = _spans(beat.times, np.concatenate(gaps), rate)
+    sizes = np.floor(np.diff(beat.times[spans])[:, 0] * rate + EVEN) + 1
+    spans, sizes = spans[sizes >= fewest], sizes[sizes >= fewest]
+    require(
+        len(spans) <= limits.MAX_STRETCHES and sizes.sum() <= limits.MAX_ROWS,
+        f"{table.name} would make {sizes.sum():,.0f} rows at {rate:g} Hz in {len(spans):,} "
+        f"stretches; the limits are {limits.MAX_ROWS:,} and {limits.MAX_STRETCHES:,}. "
+        "Check its time column, or split it into several logs.",
+    )
+    stretches, used = [], np.zeros(len(beat.times), bool)
+    for (first, last), size in zip(spans, sizes.astype(int), strict=True):
+        used[first : last + 1] = True
+        start, stretch = beat.times[first], {}
+        for name, series in timeline.series.items():
+            end = beat.times[last] + (1 / rate if name in held else 0.0)
+            part = _around(series, start, end, EVEN / rate, name in held)
+            positions, off = even_positions(series.times[part], start, rate)
+            values, rows = series.values[part], series.rows[part]
+            if name in angles:
+                values, wraps, doubts = unwrap(values)
+                found["wraps"].append(rows[wraps])
+                found["doubts"].append(rows[doubts])
+            if name in held:
+                stretch[name] = _held(positions, values, size)
+            else:
+                stretch[name] = np.interp(np.arange(size), positions, values)
+            found["uneven"].append(rows[off])
+        stretches.append(stretch)
+    found["dropped"].append(beat.rows[~used])
+    repairs = []
+    for kind, (noun, text) in _REPAIRS.items():
+        rows = np.unique(np.concatenate(found[kind] or [beat.rows[:0]]))
+        repairs += table.note(rows, noun, text.replace("RATE", f"{rate:g}"))
+    return stretches, repairs
+
+
+def _gaps(
+    series: Series, timeline: Timeline, held: bool, rate: float, found: dict[str, list[Rows]]
+) -> Array:
+    """The open intervals, as (from, to), in which a signal is not known."""
+    times, steps = series.times, steps_of(series.times, timeline.restarts)
+    within = np.isfinite(steps)
+    step = float(np.quantile(steps[within], 0.5, method="lower")) if within.any() else np.inf
+    limit = longest_bridge(step)
+    # A command that is logged only when it changes has no beat, and silence means no change.
+    if held and step > 1.6 / rate:
+        steady = within.sum() >= 4 and np.mean(np.abs(steps[within] / step - 1) < 0.5) >= 0.8
+        limit = limit if steady else np.inf
+        found["held"].append(series.rows)
+    long = (steps > limit) | ~within
+    found["split"].append(series.rows[1:][long & within])
+    if np.isfinite(limit):
+        found["bridged"].append(series.rows[1:][~long & (steps > 1.75 * max(step, 1 / rate))])
+    starts = np.r_[-np.inf, times[:-1][long], times[-1]]
+    ends = np.r_[times[0], times[1:][long], np.inf]
+    if held:  # It stays in force for a step of its own, but not into the next run.
+        runs = np.r_[timeline.restarts - 0.5, np.inf]
+        reach = 1.5 * max(step, 1 / rate) if np.isfinite(limit) else 1e18
+        starts = np.minimum(starts + reach, runs[np.searchsorted(runs, starts)])
+    return np.c_[starts, ends]
+
+
+def _spans(times: Array, gaps: Array, rate: float) -> Rows:
+    """The first and last index of each run of `times` that no gap touches."""
+    count, slack = len(times), EVEN / rate
+    firsts = np.searchsorted(times, gaps[:, 0] + slack, "right")
+    afters = np.searchsorted(times, gaps[:, 1] - slack, "left")
+    afters = np.maximum(afters, firsts)
+    opened, closed = (np.bincount(each, minlength=count + 1) for each in (firsts, afters))
+    good = np.cumsum(opened - closed)[:count] == 0
+    joined = good[:-1] & good[1:] & (opened[1:count] == 0)
+    return np.c_[
+        np.flatnonzero(good & ~np.r_[False, joined]), np.flatnonzero(good & ~np.r_[joined, False])
+    ]
+
+
+def _around(series: Series, start: float, end: float, slack: float, held: bool) -> slice:
+    """The values that bear on the time from `start` to `end`."""
+    first = np.searchsorted(series.times, start + slack, "right") - 1
+    return slice(max(int(first), 0), int(np.searchsorted(series.times, end - slack)) + (not held))
+
+
+def _held(positions: Array, values: Array, size: int) -> Array:
+    """The mean over each step [k, k + 1) of values that hold from their position on."""
+    means = values[np.maximum(np.searchsorted(positions, np.arange(size), "right") - 1, 0)]
+    # A change within a step counts for the share of the step that is left.
+    later = positions[1:]
+    inside = (later > 0) & (later < size)
+    shares = (np.diff(values) * (np.ceil(later) - later))[inside]
+    return means + np.bincount(later[inside].astype(int), shares, size)

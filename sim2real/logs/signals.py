@@ -1,0 +1,153 @@
+"""Finding an env's signals in a table, and bringing them into the env's units."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env import Action, Env, Input, State
+from sim2real.errors import InputError, require, unknown
+from sim2real.logs.cells import numbers
+from sim2real.logs.options import Column, LogOptions
+from sim2real.logs.table import Table, listed, plain
+from sim2real.logs.units import factor, split_unit
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One value per row, or one for the whole log where `column` is None."""
+
+    values: Array
+    column: str | None = None
+    unit_known: bool = True
+    repairs: tuple[str, ...] = ()
+
+
+def needed_states(env: Env) -> list[State]:
+    """The measured states, except the rates of others: logged velocities lag behind."""
+    measured = [state.name for state in env.measured]
+    return [state for state in env.measured if state.rate_of not in measured]
+
+
+def read_signals(table: Table, env: Env, options: LogOptions, path: str) -> dict[str, Signal]:
+    """`path` picks the per-file values."""
+    parts: list[State | Action | Input] = [*env.states, *env.actions, *env.inputs]
+    names = [part.name for part in parts]
+    for name in options.columns:
+        require(name != "time", 'logs.columns.time: write time = "..." directly under [logs].')
+        require(name in names, f"logs.columns: {unknown('signal', name, names)}")
+    parts = [*needed_states(env), *env.actions, *env.inputs]
+    return {
+        part.name: _signal(table, part, options.columns.get(part.name, Column()), path)
+        for part in parts
+    }
+
+
+def _signal(table: Table, part: State | Action | Input, spec: Column, path: str) -> Signal:
+    place, column, stated = f"logs.columns.{part.name}", None, ""
+    constant = spec.header is not None or spec.value is not None or spec.files is not None
+    require(
+        not (constant and isinstance(part, State)),
+        f"{place}: a state changes, so it must come from a column.",
+    )
+    values: Array | float
+    if spec.value is not None:
+        values = spec.value
+    elif spec.files is not None:
+        values = _per_file(spec.files, path, place)
+    elif spec.header is not None:
+        key = _field(table, spec.header, part.unit)
+        if key is None:
+            raise InputError(
+                f"{table.name} has no header field {spec.header!r} for {part.name}. It has "
+                f"{listed(table.header) or 'none'}. Add a line such as `# {spec.header} = 1.5` "
+                f"above the table, or give {place} a value."
+            )
+        values, stated = _field_value(table, key, part.unit)
+    elif column := table.find(spec.column or [part.name], part.unit, bool(spec.column)):
+        values, stated = numbers(table, column).astype(float), table.unit(column, part.unit)
+        require(np.isfinite(values).any(), f"{table.name}: column {column!r} has no values.")
+    elif spec.column or not isinstance(part, Input):
+        raise _missing(table, part, spec)
+    elif key := _field(table, part.name, part.unit):
+        values, stated = _field_value(table, key, part.unit)
+    elif isinstance(part.value, float):
+        return Signal(np.array(part.value))
+    else:
+        raise _missing(table, part, spec)
+    scale, repairs = _scale(table, part, spec, column or spec.header or part.name, stated)
+    values = np.asarray(spec.sign * scale * values + spec.offset)
+    return Signal(values, column, bool(spec.unit or stated), repairs)
+
+
+def _scale(
+    table: Table, part: State | Action | Input, spec: Column, source: str, stated: str
+) -> tuple[float, tuple[str, ...]]:
+    into = repr(part.unit) if part.unit else "a plain number"
+    if spec.unit is not None:
+        scale = factor(spec.unit, part.unit) if isinstance(spec.unit, str) else spec.unit
+        if scale is None:
+            raise InputError(
+                f"logs.columns.{part.name}.unit: {spec.unit!r} is unknown or does not convert to "
+                f"{into}, the env's unit. Give a unit that does, or the factor as a number."
+            )
+        return scale, ()
+    scale = factor(stated, part.unit) if stated.strip("-") else 1.0
+    if scale is None and not part.unit:
+        return 1.0, (f"Left {source!r} in {stated}, as the env declares no unit for {part.name}.",)
+    if scale is None:
+        raise InputError(
+            f"{table.name}: {source!r} is in {stated!r}, which is unknown or does not convert to "
+            f"{into}. Under [logs.columns], give {part.name} the right unit or a factor, such as "
+            "{ unit = 1 }."
+        )
+    text = f"Converted {source!r} from {stated}, as the file states, to {part.unit or into}."
+    return scale, () if scale == 1 else (text,)
+
+
+def _field(table: Table, name: str, unit: str) -> str | None:
+    """The header field of this name, also within a group such as `meta.`."""
+    if name in table.header:
+        return name
+    keys = {key: plain(split_unit(key, unit)[0]) for key in table.header}
+    found = [key for key, bare in keys.items() if bare == plain(name)]
+    found = found or [key for key, bare in keys.items() if bare.endswith(f".{plain(name)}")]
+    require(
+        len(found) < 2,
+        f"{table.name}: {name!r} could be any of the header fields {listed(found)}. Name one.",
+    )
+    return found[0] if found else None
+
+
+def _field_value(table: Table, key: str, unit: str) -> tuple[float, str]:
+    value, stated = table.header[key], split_unit(key, unit)[1]
+    if not isinstance(value, str):
+        require(np.isfinite(value), f"{table.name}: the header field {key!r} is {value}.")
+        return value, stated
+    text = value.replace(",", ".") if table.decimal == "," else value
+    match = re.fullmatch(r"([-+]?\d{0,30}\.?\d+(?:[eE][-+]?\d\d?)?)\s*([^\d.,].*)?", text.strip())
+    if match is None:
+        raise InputError(f"{table.name}: the header field {key!r} is {value!r}, not a number.")
+    return float(match[1]), (match[2] or stated).strip("()[] ")
+
+
+def _per_file(files: dict[str, float], path: str, place: str) -> float:
+    """The value of the longest key with which the path ends."""
+    parts = PurePosixPath(path.replace("\\", "/")).parts
+    ends = {key: PurePosixPath(key.replace("\\", "/")).parts for key in files}
+    found = [key for key, end in ends.items() if parts[-len(end) :] == end]
+    require(found, f"{place}.files has no value for {path}. Add one; it has {listed(files)}.")
+    return files[max(found, key=lambda key: len(ends[key]))]
+
+
+def _missing(table: Table, part: State | Action | Input, spec: Column) -> InputError:
+    wanted = " or ".join(map(repr, spec.column or [part.name]))
+    other = ""
+    if not isinstance(part, State):
+        other = f"\nIf it never changes, write {part.name} = {{ value = ... }}."
+    return InputError(
+        f"{table.name} has no column {wanted}. {table.contents} Say in the study which one it is:"
+        f'\n  [logs.columns]\n  {part.name} = "<column>"{other}'
+    )

@@ -1,0 +1,186 @@
+"""Finding a table's time column, and turning its stamps into seconds."""
+
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain.space import Array
+from sim2real.errors import InputError, require
+from sim2real.logs.cells import numbers, tidy
+from sim2real.logs.options import LogOptions, Time
+from sim2real.logs.table import Table, plain
+from sim2real.logs.units import factor, split_unit
+
+NAMES = (
+    "time", "t", "timestamp", "times", "timestamps", "stamp", "datetime", "elapsed", "elapsed time",
+    "tout", "seconds", "millis", "micros",
+)  # fmt: skip
+_EPOCH = (9e8, 4.2e9)
+"""Seconds since 1970 that fall between 1998 and 2103."""
+_PLAUSIBLE = (1e-5, 0.999)
+"""The seconds between rows at which a robot is logged."""
+_DATED = re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d|\d{8}T\d")
+_NANOSECONDS = {"sec": "nanosec", "secs": "nsecs"}
+
+
+class NoClock(InputError):
+    """The table is readable, but when its rows happened is not known."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    column: str | None
+    seconds: Array
+    """For each row, from the earliest; NaN where a row has no stamp."""
+    repairs: list[str]
+
+
+def read_clock(table: Table, options: LogOptions, control_step: float = 0.0) -> Clock:
+    """Steps as long as an env's `control_step` pass as seconds, however long that is."""
+    column, time = time_column(table, options), options.time or Time()
+    if column is None:
+        if options.rate is None:
+            raise NoClock(
+                f"{table.name} has no time column. {table.contents} In the study's [logs] table, "
+                'name it with time = "...", or give the rows per second with rate = ...'
+            )
+        return Clock(None, np.arange(len(table.rows)) / options.rate, [])
+    named = time.column or plain(split_unit(column, "s")[0]) in map(plain, NAMES)
+    repairs = [] if named else [f"Took column {column!r} as the time."]
+    if _is_dated(table.columns[column]):
+        return Clock(column, _from_dates(table, column), repairs)
+    counts, origin = _counts(table, column)
+    stated = table.unit(column, "s") or {"millis": "ms", "micros": "us"}.get(plain(column))
+    unit = time.unit or stated or _evident_unit(table, column, counts, origin, control_step)
+    scale = factor(unit, "s") if isinstance(unit, str) else unit
+    if scale is None:
+        raise NoClock(
+            f"{table.name}: column {column!r} is in {unit!r}, which is no known unit of time. "
+            f'In [logs], write time = {{ column = "{column}", unit = "s" }} with the right unit.'
+        )
+    if scale != 1 and not time.unit:
+        reason = "as the file states" if stated else "counted from 1970"
+        repairs.append(f"Read column {column!r} as {unit}, {reason}.")
+    if fraction := _nanoseconds(table, column):
+        counts = counts + numbers(table, fraction) * 1e-9
+    return Clock(column, counts * scale, repairs)
+
+
+def time_column(table: Table, options: LogOptions) -> str | None:
+    if options.time and options.time.column:
+        column = table.find(options.time.column, "s")
+        wanted = " or ".join(map(repr, options.time.column))
+        require(column, f"{table.name} has no column {wanted} for logs.time. {table.contents}")
+        return column
+    for name in NAMES:
+        column = table.find([name], "s", exact_wins=False)
+        if column and _filled(table.columns[column]):
+            return column
+    filled = [column for column, values in table.columns.items() if _filled(values)]
+    stamped = [
+        c for c in filled if re.search(r"(stamp|(\b|_)time)$", split_unit(c, "s")[0].lower())
+    ]
+    paired = [column for column in filled if _nanoseconds(table, column)]
+    dated = [column for column in filled if _is_dated(table.columns[column])]
+    return next((found[0] for found in (stamped, paired, dated) if len(found) == 1), None)
+
+
+def _nanoseconds(table: Table, column: str) -> str | None:
+    """The second half of a ROS stamp, of which `column` holds the whole seconds."""
+    start, dot, end = column.rpartition(".")
+    other = f"{start}{dot}{_NANOSECONDS.get(end)}"
+    return other if other in table.columns else None
+
+
+def _filled(values: NDArray[Any]) -> bool:
+    return not (values.dtype.kind == "f" and np.isnan(values).all())
+
+
+def _is_dated(values: NDArray[Any]) -> bool:
+    texts = map(str, values[:20] if values.dtype.kind in "OU" else ())
+    return values.dtype.kind in "mM" or any(map(_DATED.search, texts))
+
+
+def _counts(table: Table, column: str) -> tuple[Array, float]:
+    """The stamps less the earliest, which is subtracted before floats can lose any digits."""
+    values = numbers(table, column)
+    known = np.isfinite(values)
+    require(known.any(), f"{table.name}: the time column {column!r} is empty.")
+    origin = values[known].min()
+    return (values - origin).astype(float), float(np.median(values[known]))
+
+
+def _evident_unit(table: Table, column: str, counts: Array, origin: float, longest: float) -> str:
+    stamps = counts[np.isfinite(counts)]
+    steps = np.diff(stamps)
+    steps = steps if (steps < 0).sum() < len(steps) / 4 else np.diff(np.sort(stamps))
+    step = float(np.quantile(steps[steps > 0], 0.75)) if (steps > 0).any() else 0.1
+    low, high = _PLAUSIBLE[0], max(_PLAUSIBLE[1], 1.01 * longest)
+    for unit, scale in {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}.items():
+        if low <= step * scale <= high and (unit == "s" or _EPOCH[0] < origin * scale < _EPOCH[1]):
+            return unit
+    if _nanoseconds(table, column):
+        return "s"
+    guess = "day" if step < low else "ms" if step <= 200 else "us" if step <= 2e5 else "ns"
+    raise NoClock(
+        f"{table.name}: the time in column {column!r} advances by {step:g} a row, so its unit is "
+        f'unclear. In [logs], write time = {{ column = "{column}", unit = "{guess}" }}, with the '
+        "right one of s, ms, us and ns, or with the seconds per count as a number."
+    )
+
+
+def _from_dates(table: Table, column: str) -> Array:
+    import pandas as pd
+
+    values = table.columns[column]
+    if values.dtype.kind in "mM":
+        readings = [pd.Series(values)]
+        given = readings[0].notna()
+    else:
+        text = pd.Series([tidy(cell) or None for cell in values], dtype=object)
+        readings, given = (
+            _readings(text.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)),
+            text.notna(),
+        )
+    # Of day-first and month-first, the wrong one makes a jump of weeks at midnight.
+    best = min(
+        readings, key=lambda r: (r.isna().sum(), r.max() - r.min() if r.notna().any() else 0)
+    )
+    if len(bad := np.flatnonzero(given & best.isna())):
+        raise table.error(
+            bad[0],
+            f"{str(values[bad[0]])[:40]!r} in column {column!r} cannot be read as a time like the "
+            "others. Write it as 2024-01-31 14:05:09.250, or as seconds.",
+        )
+    return ((best - best.min()) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)
+
+
+def _readings(text: Any) -> list[Any]:
+    """The ways in which a series of dates or times of day can be read."""
+    import pandas as pd
+
+    iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if iso.count() == text.count():
+        return [iso]
+    parts = text.str.extract(
+        r"(?i)^(.*?)[ T,]*(?:(\d+):)?(\d+):(\d\d(?:\.\d*)?) ?([ap]m)?( ?z| utc)?$"
+    )
+    hours, half = parts[1].astype(float).fillna(0), parts[4].str.lower()
+    hours = hours.where(half.isna(), hours % 12 + 12 * (half == "pm"))
+    seconds = 3600 * hours + 60 * parts[2].astype(float) + parts[3].astype(float)
+    # Beside a date, 14:05 is a time of day without seconds.
+    seconds = seconds.where(parts[1].notna() | (parts[0] == ""), 60 * seconds)
+    clock, days = pd.to_timedelta(seconds, unit="s"), parts[0].dropna().unique()
+    if len(days) == 1:
+        return [clock, iso]
+    readings = [iso]
+    for first in (False, True):
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            dates = pd.to_datetime(parts[0], dayfirst=first, utc=True, errors="coerce")
+            readings.append(dates + clock)
+    return readings
