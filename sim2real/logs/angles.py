@@ -15,8 +15,9 @@ def check_radians(table: Table, name: str, column: str, series: Series) -> None:
     span, steps = np.ptp(series.values), np.diff(series.values)
     if span <= 1.01 * TURN:
         return
-    wraps = (np.abs(steps) > 300) & (span <= 360.5)
-    wild = np.abs(steps) > np.maximum(0.5, _FASTEST * np.diff(series.times))
+    fastest = _FASTEST * np.diff(series.times)
+    wraps = (np.abs(steps) > 300) & (span <= 360.5) & (fastest < 3 * np.median(fastest))
+    wild = np.abs(steps) > np.maximum(0.5, fastest)
     swings = min(np.mean(wild & (steps > 0)), np.mean(wild & (steps < 0))) > 0.02
     if wraps.any() or swings:
         at = int(np.argmax(wraps if wraps.any() else wild))

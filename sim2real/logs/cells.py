@@ -44,19 +44,23 @@ def numbers(table: Table, column: str) -> NDArray[Any]:
         return values.astype(np.int64)
     if values.dtype.kind != "f":
         values = _parsed(table, column)
-    return values if values.dtype.kind == "i" else np.where(np.isfinite(values), values, np.nan)
+    if values.dtype.kind == "i":
+        return values
+    return np.where(np.isfinite(values), values.astype(float), np.nan)
 
 
 def _parsed(table: Table, column: str) -> NDArray[Any]:
-    cells = [tidy(cell) for cell in table.columns[column]]
+    raw = table.columns[column]
+    cells = [tidy(cell) for cell in raw]
     with suppress(ValueError, OverflowError):
         return np.array([int(cell) for cell in cells], np.int64)
-    mark = decimal_mark(cells[:: len(cells) // 10_000 + 1]) or table.decimal
+    # A column may mix text with numbers that are parsed already, whose point says nothing.
+    written = [cell for cell, was in zip(cells, raw, strict=True) if isinstance(was, str)]
+    mark = decimal_mark(written[:: len(written) // 10_000 + 1]) or table.decimal
     values = np.empty(len(cells))
     for index, cell in enumerate(cells):
-        text = (
-            re.sub(f"[^-\\d{mark}]", "", cell) if mark and _GROUPED[mark].fullmatch(cell) else cell
-        )
+        grouped = mark and isinstance(raw[index], str) and _GROUPED[mark].fullmatch(cell)
+        text = re.sub(rf"[^-\d{mark}]", "", cell) if grouped else cell
         text = text.replace(",", ".") if mark == "," else text
         try:
             values[index] = float(_FLAGS.get(text.lower(), text) or "nan")

@@ -86,7 +86,7 @@ def _gaps(
     step = float(np.quantile(steps[within], 0.5, method="lower")) if within.any() else np.inf
     limit = longest_bridge(step)
     # A command that is logged only when it changes has no beat, and silence means no change.
-    if held and step > 1.6 / rate:
+    if held and min(step, timeline.duration) > 1.6 / rate:
         steady = within.sum() >= 4 and np.mean(np.abs(steps[within] / step - 1) < 0.5) >= 0.8
         limit = limit if steady else np.inf
         found["held"].append(series.rows)

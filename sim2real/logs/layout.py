@@ -13,10 +13,11 @@ from sim2real.logs.units import is_unit
 
 SPACES = " "
 """As a delimiter, any run of white space."""
-COMMENTS = ("#", "%", "//")
 
 _FIELD = re.compile(r"([^\W\d][^=:,;\t]{0,80}?)\s*[=:][\s,;]*(\S.*)")
-_STAMP = re.compile(r"\d+[-/.:]\d+[-/.:]\d.*")
+_STAMP = re.compile(r"\d+[-/.:]\d+[-/.:]\d[^,;\t|]*(,\d+)?")
+_COMMENT = re.compile(r'[\s"]*(%|//|#(?!N/A|[A-Z/0]+[!?]|##+[,;\t]+[-\d]))')
+"""Not `#DIV/0!` and the like, which a spreadsheet writes in place of a number."""
 _NO_UNIT = ("", "-", "1", "unit", "units")
 
 
@@ -52,7 +53,7 @@ def is_data(cell: str) -> bool:
 def find_layout(lines: Sequence[str]) -> Layout:
     delimiter = max(("\t", ";", ",", "|", SPACES), key=lambda each: _fit(lines, each))
     rows = [split(_uncommented(line), delimiter) for line in lines]
-    data = [i for i, row in enumerate(rows) if not _is_comment(lines[i]) and any(map(is_data, row))]
+    data = [i for i, row in enumerate(rows) if not is_comment(lines[i]) and any(map(is_data, row))]
     widths = Counter(len(rows[index]) for index in reversed(data[-100:]))
     width = widths.most_common(1)[0][0] if data else 0
     decimal = decimal_mark(cell for index in data[-100:] for cell in rows[index])
@@ -71,7 +72,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     def rank(i: int) -> tuple[bool, int, bool, int]:
         cells = _joined(rows[i], delimiter, width)
         fits = len(trimmed(cells)) <= width <= len(cells) + 1
-        return fits, sum(map(bool, cells)), not _is_comment(lines[i]), i
+        return fits, sum(map(bool, cells)), not is_comment(lines[i]), i
 
     at = rows.index(rows[max(titles, key=rank)])
     cells = _joined(rows[at], delimiter, width)
@@ -79,7 +80,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     names = distinct(re.sub(r"^'(?='*[-=+@])", "", cell) for cell in cells)
     after = next((index for index in range(at + 1, len(rows)) if any(rows[index])), at)
     start = next((index for index in data if index > at), len(lines))
-    comments = [line for line in lines[at + 1 : start] if _is_comment(line)]
+    comments = [line for line in lines[at + 1 : start] if is_comment(line)]
     header = _fields([*lines[:at], *comments], delimiter, decimal)
     if after == at or not _states_units(cells, rows[after]):
         return Layout(delimiter, decimal, names, at + 1, header, {})
@@ -88,12 +89,12 @@ def find_layout(lines: Sequence[str]) -> Layout:
     return Layout(delimiter, decimal, names, after + 1, header, units, after + 1)
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip(' "').startswith(COMMENTS)
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
 
 
 def _uncommented(line: str) -> str:
-    return line.lstrip("#%/ ") if _is_comment(line) else line
+    return line.lstrip("#%/ ") if is_comment(line) else line
 
 
 def _bare(unit: str) -> str:
@@ -101,14 +102,10 @@ def _bare(unit: str) -> str:
 
 
 def _fit(lines: Sequence[str], delimiter: str) -> float:
-    """How well a delimiter cuts the last lines into numbers, and their first line into as many."""
-    rows = [split(_uncommented(line), delimiter) for line in lines[:100] if line.strip()]
-    last = [split(line, delimiter) for line in lines[-30:] if line.strip()]
-    shares = [
-        sum(map(is_data, row)) / sum(map(bool, row)) for row in last if sum(map(bool, row)) > 1
-    ]
-    named = any(len(trimmed(row)) > 1 and _names_columns(row) for row in rows)
-    return sum(shares) + (0.01 if named else 0)
+    """How many numbers a delimiter cuts from the last lines, and how little else it leaves."""
+    rows = [list(filter(None, split(line, delimiter))) for line in lines if not is_comment(line)]
+    rows = [row for row in rows if len(row) > 1][-30:]
+    return sum(sum(map(is_data, row)) * (1 + 1 / len(row)) for row in rows)
 
 
 def _names_columns(cells: list[str]) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,14 +93,14 @@ def _leaves(value: Any, key: str, name: str, depth: int) -> Iterator[tuple[str, 
 def _simplified(value: Any) -> Any:
     """One form for what has several: arrays of objects or records, and the layouts of pandas."""
     if isinstance(value, np.generic | np.ndarray):
-        if value.dtype.names:
-            return {field: value[field] for field in value.dtype.names}
+        if fields := value.dtype.names:
+            return {field: cast(Any, value)[field] for field in fields}
         value = np.squeeze(value)
         return value.tolist() if value.dtype == object or value.ndim == 0 else value
     if isinstance(value, list) and value and isinstance(value[0], list):
-        names, *rows = value
-        if rows and all(isinstance(cell, str) for cell in names) and rows[0] != names:
-            value = {"columns": names, "data": rows}
+        titled = all(isinstance(cell, str) for cell in value[0]) and value[1:2] != value[:1]
+        if titled and _rectangular(value[1:], len(value[0])):
+            value = {"columns": value[0], "data": value[1:]}
     if isinstance(value, dict) and value:
         if all(key.isdecimal() for key in value) and len(value) >= limits.MIN_ROWS:
             return list(value.values())

@@ -56,7 +56,8 @@ class Recording:
         table = Table(name, columns, np.arange(1, len(next(iter(columns.values()))) + 1))
         # A target gives the env's units, so even a diverging episode is not suspected of degrees.
         known = {state.name: Column(unit=1.0) for state in env.states}
-        options = LogOptions(time=Time(unit=1.0), rate=float(env.rate), columns=known)
+        rate = None if "time" in columns else float(env.rate)
+        options = LogOptions(time=Time(unit=1.0), rate=rate, columns=known)
         return _record(table, env, options, name, fewest=2)
 
 
@@ -145,6 +146,11 @@ def _record(table: Table, env: Env, options: LogOptions, path: str, fewest: int)
     lead = max((state.name for state in states), key=lambda name: _count(logged[name]))
     timeline = arrange(table, clock.seconds, logged, lead)
     rate = _rate(table, timeline, lead, clock)
+    require(
+        len(timeline.series[lead].times) > 0.45 * _count(logged[lead] + clock.seconds),
+        f"{table.name}: most rows share their stamp in column {clock.column!r}, so it is too "
+        "coarse to time them. In [logs], name a finer one as time, or remove it and give rate.",
+    )
     angles = [state.name for state in states if factor(state.unit, "rad") == 1]
     for name in angles:
         if not signals[name].unit_known:
@@ -154,6 +160,8 @@ def _record(table: Table, env: Env, options: LogOptions, path: str, fewest: int)
     repairs = [*table.repairs, *clock.repairs]
     repairs += [repair for signal in signals.values() for repair in signal.repairs]
     repairs += timeline.repairs + regridded
+    if options.rate and clock.column and abs(options.rate / rate - 1) > 0.02:
+        repairs.append(f"Followed column {clock.column!r}, at {rate:g} Hz, and not logs.rate.")
     require(
         stretches,
         f"{table.name} is too short: nowhere does it have {fewest} rows in a row with values for "

@@ -67,7 +67,11 @@ def _signal(table: Table, part: State | Action | Input, spec: Column, path: str)
             )
         values, stated = _field_value(table, key, part.unit)
     elif column := table.find(spec.column or [part.name], part.unit, bool(spec.column)):
-        values, stated = numbers(table, column).astype(float), table.unit(column, part.unit)
+        values = numbers(table, column).astype(float)
+        # The end of the env's own name for a signal is no unit, whatever it looks like.
+        stated = (
+            table.units.get(column, "") if column == part.name else table.unit(column, part.unit)
+        )
         require(np.isfinite(values).any(), f"{table.name}: column {column!r} has no values.")
     elif spec.column or not isinstance(part, Input):
         raise _missing(table, part, spec)

@@ -34,6 +34,8 @@ _REFUSED = {
     rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed. Unpack it first.",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the log itself with git lfs pull.",
 }
+_BETWEEN = re.compile(r"(?:[\s,]+|(?:#|//).*)*+")
+"""What may stand between JSON values: white space, commas and comment lines."""
 _DAMAGE = (
     ValueError, LookupError, TypeError, EOFError, RuntimeError, OverflowError, MemoryError,
     csv.Error, zipfile.BadZipFile, zlib.error,
@@ -116,22 +118,19 @@ def _from_file(path: Path, name: str, variable: list[str] | None) -> Table:
 
 def _from_json(file: TextIO, name: str, variable: list[str] | None) -> Table:
     """One value, or several in a row, as JSON Lines has them."""
-    text, decoder, blank = (
-        file.read().rstrip("\0\x1a \t\n"),
-        json.JSONDecoder(),
-        re.compile(r"[\s,]*"),
-    )
+    text, decoder = file.read().rstrip("\0\x1a \t\n"), json.JSONDecoder()
     values, rows, cut = list[Any](), list[int](), list[int]()
     row, last, end = 1, 0, 0
     for _ in range(limits.MAX_ROWS + 1):
-        start = blank.match(text, end).end()  # type: ignore[union-attr]
+        start = _BETWEEN.match(text, end).end()  # type: ignore[union-attr]
         row, last = row + text.count("\n", last, start), start
         if start == len(text):
             break
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            if len(values) > 1 and "\n" not in text[start:]:
+            unfinished = error.pos == len(text) or not text.endswith("}")
+            if len(values) > 1 and unfinished and "\n" not in text[start:]:
                 cut.append(row)
                 break
             raise InputError(
@@ -141,7 +140,11 @@ def _from_json(file: TextIO, name: str, variable: list[str] | None) -> Table:
         values.append(value)
         rows.append(row)
     del text
-    table = tabulate(values[0] if len(values) == 1 else values, name, variable)
+    data = values[0] if len(values) == 1 else values
+    records = len(values) > 1 and all(isinstance(value, dict) for value in values[:2])
+    if records and values[0].keys().isdisjoint(values[1]):
+        data, rows = values[0] | {"": values[1:]}, rows[1:]  # the first line holds header fields
+    table = tabulate(data, name, variable)
     repairs = tuple(noted(cut, "row", "Dropped {} that was cut off at the end"))
     by_line = len(rows) == len(table.rows)
     return replace(table, rows=np.array(rows) if by_line else table.rows, repairs=repairs)

@@ -46,7 +46,7 @@ def read_clock(table: Table, options: LogOptions, control_step: float = 0.0) -> 
     if column is None:
         if options.rate is None:
             raise NoClock(
-                f"{table.name} has no time column. {table.contents} In the study's [logs] table, "
+                f"{table.name} has no time column with values. {table.contents} In the study's [logs] table, "
                 'name it with time = "...", or give the rows per second with rate = ...'
             )
         return Clock(None, np.arange(len(table.rows)) / options.rate, [])
@@ -76,6 +76,7 @@ def time_column(table: Table, options: LogOptions) -> str | None:
         column = table.find(options.time.column, "s")
         wanted = " or ".join(map(repr, options.time.column))
         require(column, f"{table.name} has no column {wanted} for logs.time. {table.contents}")
+        require(_filled(table.columns[str(column)]), f"{table.name}: column {column!r} is empty.")
         return column
     for name in NAMES:
         column = table.find([name], "s", exact_wins=False)
@@ -98,7 +99,7 @@ def _nanoseconds(table: Table, column: str) -> str | None:
 
 
 def _filled(values: NDArray[Any]) -> bool:
-    return not (values.dtype.kind == "f" and np.isnan(values).all())
+    return not (values.dtype.kind in "fmM" and np.isnan(values).all())
 
 
 def _is_dated(values: NDArray[Any]) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from sim2real.errors import InputError, require
 from sim2real.logs import limits
 from sim2real.logs.cells import NUMBER, tidy
-from sim2real.logs.layout import COMMENTS, SPACES, Layout, find_layout, is_data, split, trimmed
+from sim2real.logs.layout import SPACES, Layout, find_layout, is_comment, is_data, split, trimmed
 from sim2real.logs.table import Table, noted
 
 SAMPLE = 1000
@@ -61,7 +61,6 @@ def read_text(file: TextIO, name: str) -> Table:
                 header=None,
                 names=range(width),
                 skipinitialspace=True,
-                float_precision="round_trip",
             )
         require(len(frame) == len(rows), f"{name} has unpaired quotation marks. Remove them.")
         body.close()
@@ -98,13 +97,18 @@ def _body(
     delimiter, width = layout.delimiter, len(layout.names)
     body, rows, words, cut = io.BytesIO(), array("q"), array("q"), list[int]()
     short: tuple[int, int] | None = None
-    spaced, first = delimiter == SPACES, frozenset("0123456789-")
+    spaced, spare = delimiter == SPACES, f"{delimiter}\n"
+    numeric = re.compile(rf'(?![\s"]*[#%/])(.*?[{delimiter}])??[\s"]*[-+.]?\d').match
+    harmless = re.compile(rf'"[^"\t{delimiter}]*"')
     for row, line in enumerate(lines, layout.start + 1):
         count = len(line.split()) if spaced else line.count(delimiter) + 1
-        usual = count == width and line[:1] in first and line[-1] == "\n"
-        if short or not usual or '"' in line or "\0" in line:
+        countable = "\0" not in line and ('"' not in line or '"' not in harmless.sub("", line))
+        if countable and count == width + 1 and not spaced and line.endswith(spare):
+            line, count = f"{line[:-2]}\n", width
+        # Nearly all lines are whole rows of numbers, and go to pandas without being split here.
+        if short or not (countable and count == width and numeric(line) and line[-1] == "\n"):
             cells = split(line.replace("\0", "?"), delimiter)
-            if not any(cells) or line.lstrip().startswith(COMMENTS):
+            if not any(cells) or is_comment(line):
                 continue
             if not any(map(is_data, cells)):
                 words.append(row)
@@ -116,7 +120,7 @@ def _body(
             if len(cells) < width or (line[-1] != "\n" and _ends_early(cells[-1], body, layout)):
                 short, cut = (row, len(cells)), [row]
                 continue
-            quoted = (cell.replace('"', "'") for cell in cells[:width])
+            quoted = [cell.replace('"', "'") for cell in cells[:width]]
             line = '"' + f'"{delimiter}"'.join(quoted) + '"\n'
         body.write(line.encode())
         rows.append(row)

@@ -41,6 +41,10 @@ def arrange(table: Table, seconds: Array, signals: Mapping[str, Array], lead: st
     known = {name: np.isfinite(values) for name, values in signals.items()}
     unstamped = np.flatnonzero(~stamped & np.any(list(known.values()), axis=0))
     repairs = table.note(unstamped, "row", "Dropped {} without a time")
+    for name in signals:
+        if (known[name] & known[lead]).sum() < min(known[name].sum(), known[lead].sum()) / 2:
+            apart = np.flatnonzero(known[name] & ~known[lead])
+            repairs += table.note(apart, "separate row", f"Merged {{}} of {name} with {lead}")
     cuts = _restarts(seconds, np.flatnonzero(stamped & known[lead]))
     require(
         len(cuts) < limits.MAX_STRETCHES,

@@ -1,0 +1,137 @@
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sim2real import Input
+from sim2real.errors import InputError
+from sim2real.logs import LogOptions
+from sim2real.logs.options import Column
+from sim2real.logs.units import factor
+from sim2real.options import parse
+
+TIME = np.arange(1000) / 250
+
+
+def swing(angle):
+    return pd.DataFrame({"time": TIME, "volts": 0.0, "angle": angle})
+
+
+@pytest.mark.parametrize(
+    ("unit", "into", "expected"),
+    [
+        ("rev", "rad", 2 * np.pi),
+        ("rpm", "deg/s", 6),
+        ("mNm", "N m", 1e-3),
+        ("N-m", "N*m", 1),
+        ("mm/s²", "m/s^2", 1e-3),
+        ("µs", "s", 1e-6),
+        ("%", "", 0.01),
+        ("ticks/ms", "ticks/s", 1e3),
+        ("deg", "m", None),
+        ("deg/s", "rad", None),
+        ("ticks", "rad", None),
+    ],
+)
+def test_factors(unit, into, expected):
+    assert factor(unit, into) == pytest.approx(expected)
+
+
+def test_unit_sign_and_offset(read, frame, same):
+    logged = frame.assign(angle=np.degrees(0.5 - frame.angle), volts=frame.volts * 4)
+    logged.columns = ["time", "u", "q (mm)"]
+    columns = {
+        "angle": {"column": ["pos", "Q"], "unit": "deg", "sign": -1, "offset": 0.5},
+        "volts": {"column": "u", "unit": 0.25},
+    }
+    same(recording := read(logged, columns=columns))
+    assert list(recording.stretches[0]) == ["angle", "volts", "load"]
+
+
+@pytest.mark.parametrize(
+    ("logs", "message"),
+    [
+        ({"columns": {"angle": "q"}}, r"'time', 'volts', 'angle'.*\n.*\[logs.columns\]\n.*angle ="),
+        ({"columns": {"angel": "q"}}, "Did you mean 'angle'"),
+        ({"columns": {"angle": {"unit": "mm"}}}, "angle.unit: 'mm' .* 'rad'"),
+        ({"columns": {"angle": {"sign": 2}}}, "must be 1 or -1"),
+        ({"columns": {"angle": {"value": 2}}}, "must come from a column"),
+        ({"columns": {"load": {"value": 2, "header": "m"}}}, "exclude each other"),
+        ({"columns": {"load": {"header": "m"}}}, "no header field 'm'"),
+        ({"columns": {"load": {"files": {"a.csv": 1}}}}, "no value for.*a.csv"),
+        ({"time": {"unit": "deg"}}, "no unit of time"),
+        ({"time": "clock"}, "no column 'clock'"),
+    ],
+)
+def test_bad_options(read, frame, logs, message):
+    with pytest.raises(InputError, match=message):
+        read(frame, **logs)
+
+
+def test_unclear_columns_are_refused(read, frame, same):
+    with pytest.raises(InputError, match="'ticks', which is unknown"):
+        read(frame.rename(columns={"angle": "angle (ticks)"}))
+    twice = pd.concat([frame, -frame.angle], axis=1)
+    with pytest.raises(InputError, match="any of the columns angle, angle#2"):
+        read(twice)
+    same(read(twice, columns={"angle": {"column": "angle#2", "sign": -1}}))
+
+
+@pytest.mark.parametrize(
+    ("top", "source", "expected"),
+    [
+        ("", {}, 0.25),
+        ("# Load = 2\n", {}, 2),
+        ("mass: 300 g\n", {"header": "mass"}, 0.3),
+        ("# load = 2\n", {"value": 7}, 7),
+        ("", {"files": {"g.csv": 1, "log.csv": 0.2, "other/log.csv": 3}}, 0.2),
+    ],
+)
+def test_inputs(read, frame, top, source, expected):
+    recording = read(top + frame.to_csv(index=False), columns={"load": source})
+    assert recording.stretches[0]["load"] == pytest.approx([expected] * 40)
+
+
+def test_a_drawn_input_with_a_dotted_name_must_be_logged(read, joint, frame):
+    env = replace(joint, inputs=[*joint.inputs, Input("goal.value", (0, 1))])
+    with pytest.raises(InputError, match=r"no column 'goal\.value'"):
+        read(frame, env)
+    recording = read(frame, env, columns={"goal.value": "volts"})
+    assert recording.stretches[0]["goal.value"].tolist() == frame.volts.tolist()
+
+
+def test_options_survive_being_stored():
+    table = {"time": "t", "variable": "a", "columns": {"a.b": {"files": {"x.csv": 1}}, "c": "d"}}
+    options = parse(LogOptions, table)
+    assert parse(LogOptions, options.model_dump()) == options
+
+
+def test_every_key_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "logs.md").read_text()
+    assert {*LogOptions.model_fields, *Column.model_fields} <= set(re.findall(r"`(\w+)`", page))
+
+
+@given(low=st.sampled_from([-np.pi, 0]), reach=st.floats(7, 30))
+def test_wrapped_angles_are_unwrapped(read, low, reach):
+    angle = 1 + reach * np.sin(3 * TIME)
+    recording = read(swing((angle - low) % (2 * np.pi) + low))
+    np.testing.assert_allclose(recording.stretches[0]["angle"], angle, atol=1e-9)
+    assert "Unwrapped" in recording.repairs[0]
+
+
+@pytest.mark.parametrize("angle", [np.where(TIME > 1, 3.5, 0), 300 * TIME, 20 * np.sin(TIME)])
+def test_doubtful_angles_are_left_alone(read, angle):
+    assert read(swing(angle)).stretches[0]["angle"].tolist() == angle.tolist()
+
+
+@pytest.mark.parametrize("degrees", [90 * np.sin(10 * TIME), (100 * TIME) % 360])
+def test_degrees_are_not_taken_for_radians(read, degrees):
+    with pytest.raises(InputError, match=r'row \d+: .*unit = "deg"'):
+        read(swing(degrees))
+    recording = read(swing(degrees), columns={"angle": {"unit": "deg"}})
+    np.testing.assert_allclose(recording.stretches[0]["angle"], np.unwrap(np.radians(degrees)))
