@@ -105,7 +105,10 @@ def _fit(lines: Sequence[str], delimiter: str) -> float:
     """How many numbers a delimiter cuts from the last lines, and how little else it leaves."""
     rows = [list(filter(None, split(line, delimiter))) for line in lines if not is_comment(line)]
     rows = [row for row in rows if len(row) > 1][-30:]
-    return sum(sum(map(is_data, row)) * (1 + 1 / len(row)) for row in rows)
+    # Stamps do not count, or spaces would win by cutting each into a date and a time.
+    return sum(
+        1 + 1 / len(row) for row in rows for cell in row if is_data(cell) and not _STAMP.match(cell)
+    )
 
 
 def _names_columns(cells: list[str]) -> bool:

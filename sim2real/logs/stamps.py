@@ -46,8 +46,8 @@ def read_clock(table: Table, options: LogOptions, control_step: float = 0.0) -> 
     if column is None:
         if options.rate is None:
             raise NoClock(
-                f"{table.name} has no time column with values. {table.contents} In the study's [logs] table, "
-                'name it with time = "...", or give the rows per second with rate = ...'
+                f"{table.name} has no time column with values. {table.contents} In the study's "
+                '[logs] table, name it with time = "...", or give the rows per second as rate = ...'
             )
         return Clock(None, np.arange(len(table.rows)) / options.rate, [])
     named = time.column or plain(split_unit(column, "s")[0]) in map(plain, NAMES)

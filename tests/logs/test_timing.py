@@ -70,7 +70,8 @@ def test_epoch_stamps(read, frame, same, stamps, words):
 )
 def test_date_stamps_across_midnight(read, frame, same, form):
     stamps = pd.date_range("2024-02-01 23:59:59.9", periods=40, freq="4ms").strftime(form)
-    same(read(frame.assign(time=stamps).to_csv(index=False)))
+    for sep in ",;\t":
+        same(read(frame.assign(time=stamps).to_csv(index=False, sep=sep)))
 
 
 def test_times_of_day_and_ros_stamps(read, frame, same):
