@@ -10,9 +10,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from sim2real import open_run
 from sim2real.threads import available
 
 COMMAND = [sys.executable, "-m", "sim2real"]
+
+BESIDE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared/recordings"
+RECORDINGS = Path(os.environ.get("SIM2REAL_RECORDINGS", BESIDE_CHECKOUT))
+"""Logs of real robots, which are other people's and not part of this repository."""
 
 
 def describe() -> str:
@@ -23,12 +28,15 @@ def describe() -> str:
     return f"{processor}, {available()} cores, Python {platform.python_version()}"
 
 
-def run_study(*arguments: str, cache: str | None = None) -> dict[str, Any]:
-    """The summary of `furuta/bayrn` in a new folder, with its `wall` time and `memory`."""
+def run(*arguments: str, cache: str | None = None) -> dict[str, Any]:
+    """The summary of a command in a new run folder, with its `wall` time and peak `memory`.
+
+    An inference also gives 100 `samples` of its posterior.
+    """
     environment = {**os.environ, **({"SIM2REAL_CACHE": cache} if cache else {})}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        command = [*COMMAND, "run", "furuta/bayrn", "--out", folder, "--json", *arguments]
+        command = [*COMMAND, *arguments, "--out", folder, "--json"]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
         ) as process:
@@ -38,5 +46,8 @@ def run_study(*arguments: str, cache: str | None = None) -> dict[str, Any]:
         if status:
             sys.exit(f"{' '.join(command)} failed. Run it by hand to see why.")
         wall = time.perf_counter() - start
+        summary = json.loads(output)
+        if summary["parameters_kind"] == "posterior":
+            summary["samples"] = open_run(folder).posterior().sample(100, 0)
     unit = 1 if sys.platform == "darwin" else 1024
-    return {**json.loads(output), "wall": wall, "memory": usage.ru_maxrss * unit}
+    return {**summary, "wall": wall, "memory": usage.ru_maxrss * unit}

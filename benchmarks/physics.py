@@ -4,12 +4,11 @@ The recordings are Fabio Muratore's (SimuRLacra, BSD-3) and are not part of this
 SIM2REAL_RECORDINGS to the folder that holds `qube/validation/*.csv`.
 """
 
-import os
 from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
+from machine import RECORDINGS
 from numpy import cos, sin
 from scipy.integrate import solve_ivp
 from scipy.signal import savgol_filter
@@ -18,8 +17,7 @@ from sim2real import Env, load_env
 from sim2real.domain.space import Array
 from sim2real.simulators import CompiledSimulator
 
-BESIDE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared/recordings"
-RECORDINGS = Path(os.environ.get("SIM2REAL_RECORDINGS", BESIDE_CHECKOUT)) / "qube/validation"
+VALIDATION = RECORDINGS / "qube/validation"
 
 
 def reference_slope(_: float, x: Array, volts: float, p: Mapping[str, float]) -> list[float]:
@@ -50,7 +48,7 @@ def engine_errors(env: Env, cases: int) -> dict[str, float]:
         p = {name: value * rng.uniform(0.8, 1.2) for name, value in env.twin.parameters.items()}
         p = {**env.nominal, **p, "action_delay": 0.0}
         start, volts = rng.uniform(-1, 1, 4) * [0.3, 2, 1, 3], rng.uniform(-3, 3, 50)
-        ours = simulator.replay(env.domains(p), start[None], volts[None, :, None])[0, 1:, :2]
+        ours = simulator.replay(env.domains(p), start[None], volts[None, :, None])[0, 0, 1:, :2]
         plant, x = env.twin.plant(p), start
         plant.reset({state.name: value for state, value in zip(env.states, start, strict=True)})
         for angles, u in zip(ours, volts, strict=True):
@@ -66,7 +64,7 @@ def engine_errors(env: Env, cases: int) -> dict[str, float]:
 def window_error(env: Env, values: Mapping[str, float]) -> float:
     """RMS angle error over back-to-back 0.5 s windows, but for those with the pole near upright."""
     simulator, errors, rate, earlier = CompiledSimulator(env), [], 250, 10
-    for file in sorted(RECORDINGS.glob("*.csv")):
+    for file in sorted(VALIDATION.glob("*.csv")):
         log = np.genfromtxt(file, delimiter=",", names=True)
         angles = np.column_stack([log["arm_angle"], log["pole_angle"]])
         # The logged velocities lag, so windows start from a zero-phase derivative over 36 ms.
@@ -78,7 +76,7 @@ def window_error(env: Env, values: Mapping[str, float]) -> float:
                 replayed = simulator.replay(
                     env.domains(values), states[None, first], during, before=before, rate=rate
                 )
-                errors.append(replayed[0, 1:, :2] - angles[first + 1 : last + 1])
+                errors.append(replayed[0, 0, 1:, :2] - angles[first + 1 : last + 1])
     return float(np.sqrt(np.mean(np.square(errors))))
 
 
@@ -87,8 +85,8 @@ def main() -> None:
     assert env.twin
     for engine, error in engine_errors(env, cases=20).items():
         print(f"largest angle error against {engine}: {error:.1e} rad")
-    if not RECORDINGS.is_dir():
-        print(f"window error: skipped, since there are no recordings in {RECORDINGS}")
+    if not VALIDATION.is_dir():
+        print(f"window error: skipped, since there are no recordings in {VALIDATION}")
         return
     for name, values in {"twin's": env.twin.parameters, "nominal": {}}.items():
         print(f"window error on the real logs, {name} values: {window_error(env, values):.4f} rad")

@@ -11,7 +11,7 @@ import time
 import gymnasium
 import numpy as np
 import torch
-from machine import COMMAND, describe, run_study
+from machine import COMMAND, describe, run
 from plain_loop import PlainQube
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -63,7 +63,7 @@ if __name__ == "__main__":
     print(f"sim2real --help: {np.median([help_seconds() for _ in range(9)]):.2f} s")
     with tempfile.TemporaryDirectory() as cache:
         for state in ("empty", "warm"):
-            s = run_study(cache=cache)
+            s = run("run", "furuta/bayrn", cache=cache)
             print(
                 f"study, {state} cache: {s['wall']:.1f} s, {s['memory'] / 1e9:.2f} GB", flush=True
             )

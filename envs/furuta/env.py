@@ -116,6 +116,7 @@ env = Env(
     success=upright,
     success_hold=1.0,
     solved=480,
+    unstable=lambda s: cos(s.pole_angle) < -0.9,
     twin=Twin(HIDDEN_VALUES, plant=MujocoQube),
     controllers={
         "swing-up": Controller(

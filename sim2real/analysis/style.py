@@ -20,8 +20,8 @@ class _ShownFigure(Figure):
         return buffer.getvalue()
 
 
-def figure(given: Figure | None, height: float) -> Figure:
-    return _ShownFigure(figsize=(10, height), layout="constrained") if given is None else given
+def figure(given: Figure | None, height: float, width: float = 10) -> Figure:
+    return _ShownFigure(figsize=(width, height), layout="constrained") if given is None else given
 
 
 def tidy(axes: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> None:

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"sim2real: {error}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
-        hint = " The same command resumes the run." if arguments.command == "run" else ""
+        hint = " The same command resumes the run." if "seed" in arguments else ""
         print(f"\nsim2real: interrupted. Finished work is kept.{hint}", file=sys.stderr)
         return 130
     if arguments.json:

@@ -22,9 +22,42 @@ def parser() -> ArgumentParser:
         return sub
 
     run = command("run", "run a study, or resume it")
-    run.add_argument("study", metavar="STUDY", help="a study file, or a name from `sim2real list`")
-    run.add_argument("--out", metavar="DIR", help="the run folder (default: under runs/)")
-    run.add_argument("--seed", metavar="N", type=int, help="replace the study's seed")
+    record = command("record", "record target episodes as logs, for identify and reuse")
+    identify = command("identify", "infer a study's parameters from recorded logs")
+    for sub in (run, record, identify):
+        sub.add_argument("study", metavar="STUDY", help="a study file, or a name from `list`")
+        sub.add_argument("--out", metavar="DIR", help="the run folder (default: under runs/)")
+        sub.add_argument("--seed", metavar="N", type=int, help="replace the study's seed")
+
+    policies = "chirp (the default), one of the env's controllers, a run, or a policy's file"
+    record.add_argument("--policy", metavar="P", default="chirp", help=policies)
+    record.add_argument("--episodes", metavar="N", type=int, default=1, help="default: 1")
+    share = "the chirp's share of the action's reach (default: 0.2)"
+    record.add_argument("--amplitude", metavar="A", type=float, default=0.2, help=share)
+
+    identify.add_argument(
+        "logs", metavar="LOG", nargs="+", help="a log, a folder of logs, or a run"
+    )
+    identify.add_argument(
+        "--validate",
+        metavar="LOG",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="logs to score the result on, which take no part in the fit",
+    )
+    identify.add_argument(
+        "--calibrate", action="store_true", help="check the posterior's calibration too (SBC)"
+    )
+
+    logs = command("logs", "show what the reader makes of a log")
+    logs.add_argument("file", metavar="FILE")
+    logs.add_argument("--study", metavar="STUDY", help="apply this study's env and [logs] table")
+
+    export = command("export", "write a run's target episodes as CSV files")
+    export.add_argument("folder", metavar="DIR")
+    export.add_argument("--format", choices=["csv"], required=True)
+    export.add_argument("--out", metavar="FOLDER", required=True)
 
     status = command("status", "summarise a run, finished or not")
     status.add_argument("folder", metavar="DIR")
@@ -35,7 +68,7 @@ def parser() -> ArgumentParser:
         "--episodes", metavar="N", type=int, help="default: as many as the verdict"
     )
 
-    for sub in (run, evaluate):
+    for sub in (run, record, identify, logs, evaluate):
         sub.add_argument(
             "--set",
             metavar="KEY=VALUE",
@@ -43,6 +76,7 @@ def parser() -> ArgumentParser:
             default=[],
             help="override a key of the study, such as target.episodes=150 (repeatable)",
         )
+    for sub in (run, record, evaluate):
         sub.add_argument(
             "--yes", action="store_true", help="skip operator prompts (held-out has none)"
         )

@@ -11,8 +11,38 @@ Result: TypeAlias = tuple[dict[str, Any], str]
 
 
 def run_command(arguments: Namespace) -> Result:
-    overrides = _overrides(arguments) | ({} if arguments.seed is None else {"seed": arguments.seed})
-    return _summary(sim2real.Study.load(arguments.study, overrides).run(arguments.out))
+    return _summary(_study(arguments).run(arguments.out))
+
+
+def record_command(arguments: Namespace) -> Result:
+    settings = arguments.policy, arguments.episodes, arguments.out
+    return _summary(_study(arguments).record(*settings, amplitude=arguments.amplitude))
+
+
+def identify_command(arguments: Namespace) -> Result:
+    settings = arguments.logs, arguments.validate, arguments.out
+    return _summary(_study(arguments).identify(*settings, calibrate=arguments.calibrate))
+
+
+def logs_command(arguments: Namespace) -> Result:
+    from sim2real.study.sources import inspect_log
+
+    overrides = _overrides(arguments)
+    if arguments.study:
+        study = sim2real.Study.load(arguments.study, overrides)
+        found = inspect_log(arguments.file, study.logs, study.env)
+    else:
+        found = inspect_log(arguments.file, overrides)
+    return found, text.log(arguments.file, found)
+
+
+def export_command(arguments: Namespace) -> Result:
+    from sim2real.analysis.export import export_episodes
+
+    files = [
+        str(file) for file in export_episodes(sim2real.open_run(arguments.folder), arguments.out)
+    ]
+    return {"files": files}, f"Wrote {len(files)} episodes to {arguments.out}."
 
 
 def status_command(arguments: Namespace) -> Result:
@@ -42,6 +72,11 @@ def new_command(arguments: Namespace) -> Result:
     study = sim2real.new_env(arguments.folder, arguments.source)
     advice = f"Edit {study.with_name('env.py')}, then: sim2real run {shlex.quote(str(study))}"
     return {"folder": str(study.parent), "study": str(study)}, advice
+
+
+def _study(arguments: Namespace) -> "sim2real.Study":
+    seed = {} if arguments.seed is None else {"seed": arguments.seed}
+    return sim2real.Study.load(arguments.study, _overrides(arguments) | seed)
 
 
 def _overrides(arguments: Namespace) -> dict[str, Any]:

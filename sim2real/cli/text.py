@@ -26,29 +26,70 @@ def returns(summaries: Mapping[str, Mapping[str, Any]]) -> str:
     return table(rows)
 
 
+def window_errors(scores: Mapping[str, Mapping[str, Any] | None]) -> str:
+    rows = [["RMS window error", "estimate", "median sample", "nominal", "", "windows"]]
+    for name, s in scores.items():
+        if s:
+            errors = (s[key] for key in ("rmse", "sample_rmse", "nominal_rmse"))
+            cells = ["-" if error is None else f"{error:.3g}" for error in errors]
+            rows.append([f"  {name}", *cells, s["unit"], str(s["windows"])])
+    return table(rows)
+
+
+def log(name: str, found: Mapping[str, Any]) -> str:
+    timing = ", with no time column"
+    if found["rate"] is not None:
+        timing = f" at {found['rate']:.6g} Hz, {found['duration']:.6g} s"
+    lines = [f"{name}: {found['rows']:,} rows{timing}", f"Columns: {', '.join(found['columns'])}"]
+    if found["header"]:
+        lines.append(f"Header: {', '.join(f'{k} = {v}' for k, v in found['header'].items())}")
+    repairs = _repairs("Repairs", found["repairs"]) if found["repairs"] else "No repairs."
+    return "\n".join([*lines, repairs])
+
+
+def _parameters(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
+    kind, rows = s["parameters_kind"], []
+    for name, p in s["parameters"].items():
+        interval = [] if kind == "point" else [f"90% in {p['low']:.4g} to {p['high']:.4g}"]
+        rows.append([f"  {name}", f"{p['estimate']:.4g}", *interval, units.get(name, "")])
+    return f"{_KINDS[kind]}{'' if s['state'] == 'finished' else ', so far'}\n{table(rows)}"
+
+
+def _repairs(title: str, repairs: Sequence[str]) -> str:
+    return "\n  ".join([f"{title}:", *repairs])
+
+
 def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
-    parts = [
-        f"{s['run']}: {s['state']} ({s['method']}, seed {s['seed']}, {s['seconds']:.0f} s)\n"
-        f"{len(s['history'])} iterations, {s['target_episodes']} of {s['budget']} target "
-        f"episodes and {s['verdict_episodes']} for the verdict, "
-        f"{s['simulated_steps']:,} simulated steps"
-    ]
+    how = {"identify": f"identify by {s['method']}", "record": "record"}.get(
+        s["command"], s["method"]
+    )
+    parts = [f"{s['run']}: {s['state']} ({how}, seed {s['seed']}, {s['seconds']:.0f} s)"]
+    if s["command"] == "run":
+        parts[0] += (
+            f"\n{len(s['history'])} iterations, {s['target_episodes']} of {s['budget']} target "
+            f"episodes and {s['verdict_episodes']} for the verdict, "
+            f"{s['simulated_steps']:,} simulated steps"
+        )
+    if files := s.get("files"):
+        rows = [
+            [f"  {f}", f"{r['score']:.4g}", r["outcome"]]
+            for f, r in zip(files, s["history"], strict=True)
+        ]
+        parts.append(table([["Recorded", "return", "outcome"], *rows]))
     judged = {"final policy": s["policy"], "nominal policy": s["baseline"]}
     if s["policy"]:
         parts.append(returns({name: result for name, result in judged.items() if result}))
     if s["parameters"]:
-        rows = [
-            [
-                f"  {name}",
-                f"{p['estimate']:.4g}",
-                f"90% in {p['low']:.4g} to {p['high']:.4g}",
-                units.get(name, ""),
-            ]
-            for name, p in s["parameters"].items()
-        ]
+        parts.append(_parameters(s, units))
+    if s.get("fit"):
+        parts.append(window_errors({"fitted logs": s["fit"], "validation": s.get("validation")}))
+    if check := s.get("calibration"):
         parts.append(
-            f"{_KINDS[s['parameters_kind']]}{'' if s['policy'] else ', so far'}\n{table(rows)}"
+            f"Calibration: 90% intervals held {check['coverage']:.0%} of the true values in "
+            f"{check['simulations']} simulations."
         )
+    if repairs := s.get("repairs"):
+        parts.append("\n".join(_repairs(f"Repaired in {name}", r) for name, r in repairs.items()))
     parts += [f"Warning: {warning}" for warning in s["warnings"]]
     if s["state"] == "interrupted":
         parts.append("The command that started this run resumes it.")

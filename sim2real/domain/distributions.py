@@ -200,6 +200,7 @@ class Samples:
 
     space: Space
     values: ArrayLike
+    estimate: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         rows = np.array(self.values, float)
@@ -209,10 +210,14 @@ class Samples:
             f"values must have one row per sample and the columns {self.space.names}.",
         )
         require(self.space.contains(rows).all(), "every sample must lie inside the ranges.")
+        if self.estimate is not None:
+            _store_vector(self, "estimate")
 
     @property
     def center(self) -> Array:
-        """The row nearest the median. The median itself may be far from every row."""
+        """`estimate`, or the row nearest the median, which itself may be far from every row."""
+        if self.estimate is not None:
+            return np.asarray(self.estimate)
         unit = self.space.to_unit(self.values)
         distances = np.linalg.norm(unit - np.median(unit, axis=0), axis=1)
         return np.asarray(self.values)[np.argmin(distances)]

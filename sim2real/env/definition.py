@@ -47,6 +47,7 @@ class Env:
     success: Callable[[Names], Any] | None = None
     success_hold: float = 0.0
     solved: float | None = None
+    unstable: Callable[[Names], Any] | None = None
     substeps: int = 1
     sensor_rate: float | None = None
     velocity_filter: float = 0.0
@@ -96,6 +97,11 @@ class Env:
     def signals(self) -> tuple[str, ...]:
         """The states that task and policy can see, measured or derived."""
         return tuple(s.name for s in self.states if s.measured or s.name in self.derived)
+
+    @cached_property
+    def drives(self) -> tuple[str, ...]:
+        """The names of the actions, then of the inputs."""
+        return (*(each.name for each in self.actions), *(each.name for each in self.inputs))
 
     @property
     def observations(self) -> tuple[str, ...]:
@@ -245,6 +251,8 @@ class Env:
         }
         if self.success:
             graphs["success"] = trace("success", self.success, visible, outputs=["success"])
+        if self.unstable:
+            graphs["unstable"] = trace("unstable", self.unstable, visible, outputs=["unstable"])
         entries = Names("observation", graphs["observation"].outputs)
         for name, controller in self.controllers.items():
             role, gains = f"controller {name}", Names("gain", controller.gains)

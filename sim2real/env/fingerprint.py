@@ -15,6 +15,7 @@ _SETTINGS = (
 
 def fingerprint(env: Env) -> dict[str, str]:
     parts: dict[str, Any] = {role: graph.to_json() for role, graph in env.graphs.items()}
+    parts.pop("unstable", None)  # it only chooses which windows are scored
     for name, controller in env.controllers.items():
         parts[f"controller {name}"]["gains"] = list(controller.gains.items())
     for key in ("parameters", "states", "actions", "inputs"):

@@ -15,7 +15,7 @@ def split_delay(delay: Value, dt: Value) -> tuple[Value, Value]:
     return whole, delay / dt - whole
 
 
-def delayed(newer: Value, older: Value, fraction: Value, substep: Value, substeps: int) -> Value:
+def delayed(newer: Value, older: Value, fraction: Value, substep: Value, substeps: Value) -> Value:
     """The mean of the delayed command over one integration substep.
 
     `older` still acts for `fraction` of the control step, and `newer` for the rest.

@@ -4,11 +4,20 @@ from typing import Protocol
 
 from sim2real.methods.bayrn import BayRn
 from sim2real.methods.lab import Answer, Lab
+from sim2real.methods.npdr import NPDR, BayesSim
+from sim2real.methods.point_estimate import PointEstimate
+from sim2real.methods.prior import Prior
+from sim2real.methods.simopt import SimOpt
 
-__all__ = ["Answer", "BayRn", "Lab", "Method"]
+__all__ = [
+    "NPDR", "Answer", "BayRn", "BayesSim", "Lab", "Method", "PointEstimate", "Prior", "SimOpt",
+]  # fmt: skip
 
 
 class Method(Protocol):
-    """A method may also have `check(space, budget)`, which is called before a study starts."""
+    """A method may also have `check(space, budget)`, which is called before a study starts.
+
+    One that makes no use of the study's `prior` or `reuse` names them in an attribute `ignores`.
+    """
 
     def search(self, lab: Lab) -> Answer: ...

@@ -1,7 +1,7 @@
 """BayRn (Muratore et al., RA-L 2021): Bayesian optimisation of the training distribution."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -26,6 +26,8 @@ class Trial:
 
 class BayRn(Options):
     """Bayesian optimisation of the means and spreads that policies train on."""
+
+    ignores: ClassVar[tuple[str, ...]] = ("prior", "reuse")
 
     acquisition: Acquisition = "ei"
     beta: float = Field(default=4.0, gt=0)

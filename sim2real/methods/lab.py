@@ -1,13 +1,14 @@
 """What a method works with. Every costly call goes through the journal, under a stable name."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal, TypeVar
 
-from sim2real.domain import Distribution, Space
+from sim2real.domain import Distribution
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, require
 from sim2real.learners import Learner, Training
+from sim2real.logs import Recording
 from sim2real.methods.bench import Bench
 from sim2real.policies import Policy
 from sim2real.runs.journal import tally
@@ -31,9 +32,16 @@ class BudgetSpent(Exception):
 
 
 class Lab:
-    def __init__(self, bench: Bench, space: Space, learner: Learner, budget: int) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        prior: Distribution,
+        learner: Learner,
+        budget: int,
+        reused: Sequence[Recording] = (),
+    ) -> None:
         self.simulator, self.env = bench.simulator, bench.simulator.env
-        self.space, self.budget = space, budget
+        self.space, self.prior, self.budget, self.reused = prior.space, prior, budget, reused
         self.best: Answer | None = None
         self._bench, self._learner, self._records = bench, learner, bench.journal.records
 
@@ -86,6 +94,10 @@ class Lab:
         self._bench.progress.add_row(row)
         self._bench.progress.set_answer(best.policy, best.kind, best.distribution)
         self.best = best
+
+    def publish(self, fields: Mapping[str, Any]) -> None:
+        """Add fields to the run's summary."""
+        self._bench.progress.update(fields)
 
     def warn(self, text: str) -> None:
         """Add a sentence to the run's warnings."""

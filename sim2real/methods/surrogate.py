@@ -1,13 +1,12 @@
 """A Gaussian process over scored points in the unit cube, and where to look next."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from sim2real.domain.space import Array
+from sim2real.threads import contained_torch
 
 Acquisition = Literal["ei", "ucb", "pi"]
 
@@ -37,7 +36,7 @@ def believe(
     import torch
     from botorch.acquisition import analytic as acq
 
-    with _contained(seed):
+    with contained_torch(seed):
         x, y = torch.tensor(points, dtype=torch.double), torch.tensor(scores, dtype=torch.double)
         model = _fit(x, y)
         fitted = model.posterior(x).mean.detach()[:, 0]
@@ -97,19 +96,3 @@ def _maximise(function: Any, incumbent: Any) -> Array:
     options = {"maxiter": 30, "factr": 1e11}
     ends, values = gen_candidates_scipy(starts, function, 0.0, 1.0, options=options)
     return ends[values.nan_to_num(-torch.inf).argmax(), 0].detach().numpy()
-
-
-@contextmanager
-def _contained(seed: int) -> Iterator[None]:
-    """Seeded, on one thread and quiet, with torch's global state put back afterwards."""
-    import torch
-
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad():
-        warnings.simplefilter("ignore")
-        torch.default_generator.manual_seed(seed)
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)

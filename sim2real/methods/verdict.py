@@ -30,8 +30,8 @@ def conclude(method: Method, lab: Lab, bench: Bench, episodes: int, baseline: bo
     # Named after the policy: if it is still the answer under a raised budget, no episode repeats.
     name = f"verdict/{bench.journal.digest(answer.policy)}"
     lab.step(f"{name}/policy", lambda _: answer.policy)
-    policies = {"policy": (name, answer.policy)}
-    if baseline:
+    policies = {"policy": (name, answer.policy)} if episodes else {}
+    if baseline and episodes:
         nominal = Point(lab.space, [lab.env.nominal[parameter] for parameter in lab.space.names])
         policies["baseline"] = ("baseline", lab.train("baseline", nominal).policy)
     verdict = {
@@ -69,7 +69,7 @@ def evaluate_further(bench: Bench, count: int) -> tuple[list[Episode], list[Epis
 
 
 def _cautions(verdict: dict[str, Any], records: dict[str, Any]) -> list[str]:
-    totals, policy, cautions = tally(records), verdict["policy"], []
+    totals, policy, cautions = tally(records), verdict.get("policy"), []
     if count := totals["diverged_episodes"]:
         cautions.append(
             f"{count:,} simulated episodes diverged and count as failed. Raise the env's substeps, "
@@ -87,6 +87,8 @@ def _cautions(verdict: dict[str, Any], records: dict[str, Any]) -> list[str]:
             "No training reached the learner's threshold in simulation. Let it train for longer, "
             "narrow the ranges, or lower the threshold."
         )
+    if policy is None:
+        return [*cautions, "The final policy is untried on the target: verdict_episodes is 0."]
     if count := policy["failures"]:
         cautions.append(f"The final policy failed in {count} of its verdict episodes.")
     if "baseline" in verdict and policy["mean"] <= verdict["baseline"]["mean"]:

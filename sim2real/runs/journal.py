@@ -13,6 +13,7 @@ from sim2real import storage
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, require
 from sim2real.policies import Parametric, load_policy, save_policy
+from sim2real.policies.chirp import Playback
 from sim2real.policies.files import contents
 from sim2real.seeds import derive
 
@@ -130,6 +131,8 @@ class Journal:
     def _comparable(self, value: Any) -> Any:
         if isinstance(value, Parametric):
             return contents(value)
+        if isinstance(value, Playback):
+            return value.requests
         if not callable(value):
             return value
         for file, policy in self._others.items():

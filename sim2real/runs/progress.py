@@ -46,7 +46,10 @@ class Progress:
         if text not in self._state["warnings"]:
             self._state["warnings"].append(text)
 
-    def set_answer(self, policy: Policy, kind: str, distribution: Distribution) -> None:
+    def update(self, fields: Mapping[str, Any]) -> None:
+        self._state |= fields
+
+    def set_answer(self, policy: Policy | None, kind: str, distribution: Distribution) -> None:
         self._unsaved = policy
         self._state |= {"parameters_kind": kind, "parameters": describe(distribution)}
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sim2real import storage
-from sim2real.domain import Range, Space
+from sim2real.domain import Range, Samples, Space
 from sim2real.episodes import Episode
 from sim2real.errors import require, unknown
 from sim2real.policies import Parametric, load_policy
@@ -65,13 +66,15 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """What `sim2real status --json` prints."""
-        study, progress = self.provenance["study"], read_progress(self.folder)
+        manifest, progress = self.provenance, read_progress(self.folder)
+        study = manifest["study"]
         totals = tally(read_records(self.folder))
         state = "finished"
         if not progress.pop("finished"):
             state = "running" if in_use(self.folder) else "interrupted"
         return {
             "state": state,
+            "command": manifest.get("command", "run"),
             "method": study["method"]["name"],
             "seed": study["seed"],
             "run": self._shown,
@@ -104,6 +107,30 @@ class Run:
         records = read_records(self.folder)
         require(step in records, unknown("step", step, records))
         return decode(self.folder, records[step]["value"])
+
+    @property
+    def posteriors(self) -> dict[str, Samples]:
+        """The posterior of every finished round, by the name of its step."""
+        space = self.space
+        return {
+            name: Samples(space, decode(self.folder, record["value"]["samples"]))
+            for name, record in read_records(self.folder).items()
+            if re.fullmatch(r"[^/]+/round-\d+", name)
+        }
+
+    def posterior(self) -> Samples:
+        """The latest finished inference, with its estimate. A point estimate is one sample."""
+        steps = self.steps
+        done = [name.removesuffix("findings") for name in steps if name.endswith("/findings")]
+        require(
+            done,
+            f"{self._shown} has inferred no parameters. That takes a finished `identify`, or an "
+            "iteration of npdr, bayessim or point-estimate.",
+        )
+        estimate = self.result(f"{done[-1]}findings")["estimate"]
+        rounds = [name for name in steps if name.startswith(f"{done[-1]}round-")]
+        rows = self.result(rounds[-1])["samples"] if rounds else [estimate]
+        return Samples(self.space, rows, estimate)
 
     @property
     def episodes(self) -> dict[str, Episode]:

@@ -81,12 +81,16 @@ class Simulator(Protocol):
         before: Array | None = None,
         inputs: Array | None = None,
         rate: float | None = None,
+        every: int = 1,
+        substeps: int | None = None,
     ) -> Array:
-        """The (n, steps + 1, states) true states under (n, steps, actions) `commands` as sent.
+        """Each of k domains under each of n series of (steps, actions) `commands` as sent.
 
-        `before` holds the commands that preceded them, oldest first, to fill the delay line.
-        `rate` is that of the commands, if it is not the env's. Nothing is limited, no noise is
-        added and nothing fails; states are NaN from where a simulation diverged.
+        The result is (k, n, 1 + steps / every, states): the start, then the mean true state over
+        each `every` steps. `before` holds the commands that preceded each series, oldest first, to
+        fill the delay line. `rate` is that of the commands, if it is not the env's. By default,
+        integration steps are no longer than the env's. Nothing is limited, no noise is added and
+        nothing fails; states are NaN from where a simulation diverged.
         """
 
     def start(self, domains: Array, seed: int = 0) -> Stepper:

@@ -9,14 +9,21 @@ from typing import Any
 from sim2real.env.folders import blaming, run_file
 from sim2real.errors import InputError, require, unknown
 from sim2real.learners import CMA
-from sim2real.methods import BayRn
+from sim2real.methods import NPDR, BayesSim, BayRn, PointEstimate, Prior, SimOpt
 from sim2real.options import Options, parse
 from sim2real.study.file import merge
 from sim2real.study.schema import Choice
 from sim2real.targets import HeldOut
 
 BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
-    "method": {"bayrn": BayRn},
+    "method": {
+        "bayrn": BayRn,
+        "npdr": NPDR,
+        "bayessim": BayesSim,
+        "simopt": SimOpt,
+        "point-estimate": PointEstimate,
+        "prior": Prior,
+    },
     "learner": {"cma": CMA},
     "target": {"held-out": HeldOut},
 }
@@ -68,7 +75,8 @@ def choose(role: str, choice: Choice, base: Path) -> Component:
         if key in bundled:
             parse(bundled[key], table, f"{role}.{key}")
         elif not isinstance(table, dict):
-            homes = [f"[{role}.{n}]" for n, kind in bundled.items() if key in kind.model_fields]
+            names = sorted(bundled, key=lambda name: name != choice.name)
+            homes = [f"[{role}.{name}]" for name in names if key in bundled[name].model_fields]
             wrong = unknown("key", key, type(choice).model_fields)
             raise InputError(f"{role}: " + (f"move {key!r} into {homes[0]}." if homes else wrong))
         elif "class" not in table:

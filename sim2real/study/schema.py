@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, field_validator
 
 from sim2real.domain.space import Scale
+from sim2real.logs import LogOptions
 from sim2real.options import Interval, Options
 from sim2real.study.file import by_dotted_name
 
@@ -35,8 +36,14 @@ class LearnerChoice(Choice):
 class TargetChoice(Choice):
     name: str = "held-out"
     episodes: int = Field(default=100, ge=0, le=MAX_EPISODES)
-    verdict_episodes: int = Field(default=10, ge=1, le=MAX_EPISODES)
+    verdict_episodes: int = Field(default=10, ge=0, le=MAX_EPISODES)
     baseline: bool | None = None
+    reuse: list[str] = Field(default_factory=list, max_length=10_000)
+
+    @field_validator("reuse", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
 
 class Compute(Options):
@@ -47,7 +54,9 @@ class StudyFile(Options):
     env: str
     seed: int = Field(default=0, ge=0)
     description: str = ""
-    parameters: dict[str, Uncertain] = Field(min_length=1, max_length=200)
+    parameters: dict[str, Uncertain] = Field(default_factory=dict, max_length=200)
+    prior: str | None = None
+    logs: LogOptions = LogOptions()
     method: MethodChoice = MethodChoice()
     learner: LearnerChoice = LearnerChoice()
     target: TargetChoice = TargetChoice()

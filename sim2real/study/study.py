@@ -3,35 +3,43 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sim2real.domain import Range, Space
+from sim2real.domain import Distribution, Range, Samples, Space, Uniform
 from sim2real.env import load_env
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.folders import find_env
 from sim2real.episodes import summarise
 from sim2real.errors import require
 from sim2real.learners import Learner
-from sim2real.methods import Lab, Method
+from sim2real.methods import Lab, Method, offline
+from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
+from sim2real.methods.fitting import digest_of
 from sim2real.methods.verdict import conclude, evaluate_further
 from sim2real.options import parse
 from sim2real.policies import Parametric, Policy
+from sim2real.policies.chirp import chirp
 from sim2real.runs import Run, open_run
 from sim2real.runs.folder import claim
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
 from sim2real.seeds import derive
 from sim2real.simulators import CompiledSimulator
+from sim2real.storage import digest
 from sim2real.study.components import choose, located, wrap
 from sim2real.study.file import find_study, merge, read_study
 from sim2real.study.schema import MAX_EPISODES, StudyFile
+from sim2real.study.sources import Source, find_policy, locate, read_prior, read_recordings
 from sim2real.targets import HeldOut, Target, play
 from sim2real.threads import serial_algebra
+
+_ROLES = {"run": ("method", "learner", "target"), "identify": ("method",), "record": ("target",)}
+"""The parts that each command uses, and that must stay the same when it resumes."""
 
 
 class Study:
@@ -52,11 +60,17 @@ class Study:
         target: Target | None = None,
     ) -> None:
         self.name, self._base = name, Path(base).resolve()
-        self._file = file = parse(StudyFile, merge(table, {}))
-        self.seed, self.budget = file.seed, file.target.episodes
+        self._table = merge(table, {})
+        self._file = file = parse(StudyFile, self._table)
+        self.seed, self.budget, self.logs = file.seed, file.target.episodes, file.logs
         self._env_folder = find_env(file.env, self._base)
         self.env = load_env(self._env_folder)
-        self.space = Space(self._range(name) for name in file.parameters)
+        require(
+            file.parameters or file.prior,
+            "parameters: this table is missing or empty. Name what is uncertain, such as "
+            f"{next(iter(self.env.nominal))} = {{ range = [low, high] }}.",
+        )
+        ranges = [self._range(name) for name in file.parameters]
         self._parts = {
             role: choose(role, getattr(file, role), self._base)
             if given is None
@@ -64,9 +78,13 @@ class Study:
             for role, given in {"method": method, "learner": learner, "target": target}.items()
         }
         self.method, self.learner, self.target = (part.instance for part in self._parts.values())
+        self._ignored = getattr(self.method, "ignores", ())
+        self.prior = self._prior(ranges)
+        self.space = self.prior.space
         self._parts["method"].check(self.space, self.budget)
         self._parts["learner"].check(self.env)
-        self._parts["target"].check(self.env)
+        if self.env.twin or self.target != HeldOut():  # logs alone need no target
+            self._parts["target"].check(self.env)
         self._fingerprint = fingerprint(self.env)
 
     @classmethod
@@ -99,9 +117,80 @@ class Study:
         target = self._file.target
         baseline = isinstance(self.target, HeldOut) if target.baseline is None else target.baseline
         total = self.budget + target.verdict_episodes * (1 + baseline)
-        with self._bench(folder, total, progress) as bench:
-            lab = Lab(bench, self.space, self.learner, self.budget)
+        if total:
+            self._parts["target"].check(self.env)
+        with located("target.reuse"):
+            paths = (
+                [] if "reuse" in self._ignored else [locate(p, self._base) for p in target.reuse]
+            )
+            reused = read_recordings(paths, self.env, self.logs)
+        with self._bench(folder, total, progress, extra={"reuse": digest_of(reused)}) as bench:
+            lab = Lab(bench, self.prior, self.learner, self.budget, reused)
+            for key, given in {"prior": self._file.prior, "reuse": target.reuse}.items():
+                if given and key in self._ignored:
+                    lab.warn(f"{self._parts['method'].name} makes no use of `{key}`.")
+            if repairs := {each.name: list(each.repairs) for each in reused if each.repairs}:
+                lab.publish({"repairs": repairs})
             conclude(self.method, lab, bench, target.verdict_episodes, baseline)
+        return open_run(folder)
+
+    def identify(
+        self,
+        logs: Source | Sequence[Source],
+        validate: Source | Sequence[Source] = (),
+        folder: str | Path | None = None,
+        *,
+        calibrate: bool = False,
+        progress: bool = True,
+    ) -> Run:
+        """Infer the parameters from logs, and score the result on the logs in `validate`.
+
+        It uses the study's method if that infers from windows, and `[method.npdr]` otherwise.
+        """
+        name = self._parts["method"].name if isinstance(self.method, Inferring) else "npdr"
+        changes: dict[str, Any] = (
+            {} if isinstance(self.method, Inferring) else {"method.name": name}
+        )
+        if calibrate and not getattr(self.method, "calibration", 0):
+            require(name in ("npdr", "bayessim"), f"{name} gives no posterior to calibrate.")
+            changes |= {"method.name": name, f"method.{name}.calibration": 200}
+        if changes:
+            study = Study(merge(self._table, changes), self._base, name=self.name)
+            return study.identify(logs, validate, folder, progress=progress)
+        fitted, held_back = (read_recordings(s, self.env, self.logs) for s in (logs, validate))
+        require(fitted, "there is no log to infer from. Name at least one.")
+        extra = {"logs": digest_of(fitted)}
+        label = digest([extra, self._parts["method"].identity])[:6]
+        folder = Path(folder or f"runs/{self.name}-{label}-seed{self.seed}").expanduser()
+        with self._bench(folder, 0, progress, "identify", extra) as bench:
+            lab = Lab(bench, self.prior, self.learner, 0)
+            offline.identify(self.method, lab, bench, fitted, held_back)
+        return open_run(folder)
+
+    def record(
+        self,
+        policy: str | Path | Parametric = "chirp",
+        episodes: int = 1,
+        folder: str | Path | None = None,
+        *,
+        amplitude: float = 0.2,
+        progress: bool = True,
+    ) -> Run:
+        """Target episodes as a run and as CSV files, for `identify` and `reuse`.
+
+        `policy` is "chirp", the name of one of the env's controllers, or a stored policy.
+        """
+        require(1 <= episodes <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES:,}.")
+        self._parts["target"].check(self.env)
+        if policy == "chirp" and policy not in self.env.controllers:
+            seeds = [derive(self.seed, f"chirp/{k}") for k in range(episodes)]
+            policies: list[Policy] = [chirp(self.env, amplitude, seed) for seed in seeds]
+        else:
+            policies = [find_policy(policy, self.env)] * episodes
+        label = Path(policy).stem if isinstance(policy, str | Path) else "policy"
+        folder = Path(folder or f"runs/{self.name}-record-{label}-seed{self.seed}").expanduser()
+        with self._bench(folder, episodes, progress, "record") as bench:
+            offline.record(bench, policies)
         return open_run(folder)
 
     def evaluate(
@@ -112,12 +201,15 @@ class Study:
         Given a finished run, its answer is used, the episodes are kept in it, and `pooled` sums up
         all that it has had since it was chosen. Otherwise nothing is stored, and `seed` picks them.
         """
-        count = self._file.target.verdict_episodes if episodes is None else episodes
+        count = (self._file.target.verdict_episodes or 10) if episodes is None else episodes
         require(1 <= count <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES:,}.")
+        self._parts["target"].check(self.env)
         extra = {}
         if isinstance(policy, Run):
+            command = policy.summary["command"]
+            require(command == "run", f"{policy.folder} is from `{command}` and has no policy.")
             total = policy.summary["evaluation_episodes"] + count
-            with self._bench(policy.folder, total, True, policy.provenance["study"]) as bench:
+            with self._bench(policy.folder, total, True, keep=policy.provenance) as bench:
                 played, earlier = evaluate_further(bench, count)
             extra = {"pooled": summarise(earlier + played), "run": str(policy.folder)}
         else:
@@ -134,24 +226,44 @@ class Study:
                 parameter.check(end)
             return Range(name, given.range[0], given.range[1], given.scale, parameter.unit)
 
+    def _prior(self, ranges: Sequence[Range]) -> Distribution:
+        if self._file.prior is None or (ranges and "prior" in self._ignored):
+            return Uniform(Space(ranges))
+        with located("prior"):
+            return read_prior(locate(self._file.prior, self._base), ranges, self.env)
+
     @contextmanager
     def _bench(
-        self, folder: Path, episodes: int, show: bool, keep: Mapping[str, Any] | None = None
+        self,
+        folder: Path,
+        episodes: int,
+        show: bool,
+        command: str = "run",
+        extra: Mapping[str, Any] | None = None,
+        keep: Mapping[str, Any] | None = None,
     ) -> Iterator[Bench]:
-        """Claim a run folder. `keep` is a resolved study to leave there in place of this one."""
-        resolved = self._file.model_dump()
-        identity = {"seed": self.seed, "parameters": self.space.names}
+        """Claim a run folder. `extra` adds to its identity, and `keep` is a manifest to leave."""
+        resolved = self._file.model_dump() | {"logs": self._table.get("logs", {})}
+        if self._file.prior:
+            resolved["prior"] = str(locate(self._file.prior, self._base))
+        if command != "run":
+            resolved["target"]["episodes"] = episodes
+        samples = self.prior.values if isinstance(self.prior, Samples) else None
+        identity = {"command": command, "seed": self.seed, "parameters": self.space.names}
+        identity |= {"prior": None if samples is None else digest(samples), **(extra or {})}
         identity |= {f"parameters.{name}": table for name, table in resolved["parameters"].items()}
         for role, part in self._parts.items():
             resolved[role] |= {"name": part.name, part.name: part.options}
-            identity |= part.identity
+            identity |= part.identity if role in _ROLES[command] else {}
         provenance = {
-            "study": keep or resolved,
+            "command": command,
+            "study": keep["study"] if keep else resolved,
             "base": str(self._base),
             "base_from_run": _relative(self._base, folder),
-            "identity": identity,
+            "identity": (keep["identity"] if keep else {}) | identity,
             "env": self._fingerprint,
             "space": [asdict(each) for each in self.space],
+            "nominal": {name: self.env.nominal[name] for name in self.space.names},
         }
         # Methods get the simulator's env, which must tell them nothing about the target.
         simulator = CompiledSimulator(self.env.without_twin(), self._file.compute.threads)

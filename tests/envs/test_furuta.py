@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from physics import RECORDINGS, engine_errors, reference_slope, window_error
+from physics import VALIDATION, engine_errors, reference_slope, window_error
 from scipy.integrate import solve_ivp
 
 from sim2real.policies import Formula
@@ -16,7 +16,9 @@ RELEASED = np.array([[0, np.pi / 2, 0, 0]])
 
 def coast(env, seconds, rate):
     volts = np.zeros((1, round(seconds * rate), 1))
-    return CompiledSimulator(env).replay(env.domains(), RELEASED, volts, rate=rate)[0]
+    return CompiledSimulator(env).replay(env.domains(), RELEASED, volts, rate=rate, substeps=1)[
+        0, 0
+    ]
 
 
 def test_the_kernel_agrees_with_scipy_and_with_mujoco(furuta):
@@ -38,7 +40,7 @@ def test_the_error_falls_with_the_fourth_power_of_the_step(furuta):
     assert np.log2(errors[0] / errors[1]) == pytest.approx(4, abs=0.5)
 
 
-@pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings of a real Qube are not here")
+@pytest.mark.skipif(not VALIDATION.is_dir(), reason="the recordings of a real Qube are not here")
 def test_the_twins_values_replay_a_real_qube(furuta):
     assert window_error(furuta, furuta.twin.parameters) <= 0.03
     assert window_error(furuta, {}) == pytest.approx(0.111, abs=0.01)

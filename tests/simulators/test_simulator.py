@@ -126,7 +126,7 @@ def test_replay_fills_the_delay_line_and_takes_commands_as_sent():
         before=[[[0], [10], [20]]],
         rate=2,
     )
-    assert states[0, :, 0] == pytest.approx([1, 6, 16, 31])
+    assert states[0, 0, :, 0] == pytest.approx([1, 6, 16, 31])
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,9 @@ def test_the_cache_serves_unchanged_code_and_rebuilds_edited_or_damaged_code(tmp
     def final_x(factor):
         cache.load_kernel.cache_clear()
         env = integrator(dynamics=lambda s, p: factor * s.u)
-        return CompiledSimulator(env).replay(env.domains(), [[0]], [[[1]]])[0, -1, 0], len(builds)
+        return CompiledSimulator(env).replay(env.domains(), [[0]], [[[1]]])[0, 0, -1, 0], len(
+            builds
+        )
 
     assert [final_x(3), final_x(3), final_x(6)] == [(3, 1), (3, 1), (6, 2)]
     for file in tmp_path.iterdir():

@@ -21,6 +21,7 @@ class Setup:
     """All that n simulations start from. Each array has one row per simulation."""
 
     domains: Array
+    """In a replay, these are the variants, and each meets all n simulations."""
     starts: Array
     inputs: Array
     keys: Array
@@ -29,10 +30,16 @@ class Setup:
     feed: Array
     """(n, rows, actions) for a kernel without a policy. The last row holds from then on."""
     dt: float
+    weights: NDArray[np.float32] | None = None
+    """The variants of the policy, each of which meets all n simulations."""
+    substeps: int = 0
+    """Above 0 in a replay alone."""
+    every: int = 1
+    """A replay records the sum of so many steps in each row."""
 
 
 class Batch:
-    """Lane l simulates row `rows[l]` of the setup, with the weights `weights[variants[l]]`."""
+    """Lane l simulates row `rows[l]` of the setup, in its variant `variants[l]`."""
 
     def __init__(
         self,
@@ -41,25 +48,28 @@ class Batch:
         kernel: Callable[..., None],
         setup: Setup,
         rows: NDArray[np.intp],
-        weights: tuple[NDArray[Any], NDArray[np.intp]] | None = None,
+        variants: NDArray[np.intp],
         recorded_steps: int | None = None,
     ) -> None:
-        self._env, self._blueprint, self._kernel = env, blueprint, kernel
+        self._env, self._blueprint, self._kernel, self._setup = env, blueprint, kernel, setup
         self.size, self.time, self._fresh = len(rows), 0, True
         self._blocks = -(-self.size // LANES)
         # Spare lanes repeat the last simulation, so that they end when it does.
         self._lanes = np.minimum(np.arange(self._blocks * LANES), self.size - 1)
-        rows = rows[self._lanes]
+        rows, variants = rows[self._lanes], variants[self._lanes]
 
         self._work = _aligned((self._blocks, len(blueprint.slots), LANES))
-        self._put(("parameter", next(iter(env.nominal))), setup.domains, rows)
+        first_parameter = ("parameter", next(iter(env.nominal)))
+        self._put(first_parameter, setup.domains, variants if setup.substeps else rows)
         self._put(("state", env.states[0].name), setup.starts, rows)
         self._put(("command", env.actions[0].name), setup.before[:, -1], rows)
         self._work[:, blueprint.slots["dt",]] = setup.dt
         if ("key",) in blueprint.slots:
             self._put(("key",), setup.keys[:, None], rows)
-        if weights is not None and weights[0].size:
-            self._put(("weight", 0), weights[0], weights[1][self._lanes])
+        if setup.substeps:
+            self._work[:, blueprint.slots["substeps",]] = setup.substeps
+        if setup.weights is not None and setup.weights.size:
+            self._put(("weight", 0), setup.weights, variants)
 
         most = dict(zip(env.nominal, setup.domains.max(axis=0).tolist(), strict=True))
         self._noisy = any(value for name, value in most.items() if name.endswith("_noise"))
@@ -67,7 +77,7 @@ class Batch:
         earlier = np.maximum(np.arange(-length, 0), -setup.before.shape[1])
         self._ring = _by_block(setup.before[:, earlier].take(rows, axis=0))
         self._feed, self._goals = _by_block(setup.feed[rows]), _by_block(setup.inputs[rows])
-        trace_rows = 0 if recorded_steps is None else recorded_steps + 1
+        trace_rows = 0 if recorded_steps is None else recorded_steps // setup.every + 1
         self._trace = _aligned((self._blocks, trace_rows, len(blueprint.channels), LANES))
 
     def advance(self, steps: int, threads: int = 1) -> None:
@@ -82,7 +92,7 @@ class Batch:
                 *(size // 4 for _, size in addresses),
                 *(min(share, self._blocks - first), LANES, self.time, self.time + steps),
                 *(arrays[1].shape[1] - 1, arrays[2].shape[1], arrays[3].shape[1]),
-                *(self._noisy, self._fresh),
+                *(self._noisy, self._fresh, self._setup.substeps, self._setup.every),
             )
 
         spread(run, range(0, self._blocks, share), threads)
@@ -100,8 +110,9 @@ class Batch:
         returns = self.read("return") + self._env.failure_reward * (steps - taken)
         trace = {}
         if self._trace.size:
-            values = self._trace.transpose(2, 0, 3, 1).reshape(-1, len(self._lanes), steps + 1)
-            gone = np.arange(steps + 1) > (taken - (status == DIVERGED))[:, None]
+            times = np.arange(0, steps + 1, self._setup.every)
+            values = self._trace.transpose(2, 0, 3, 1).reshape(-1, len(self._lanes), len(times))
+            gone = times > (taken - (status == DIVERGED))[:, None]
             series = np.where(gone, np.nan, values[:, : self.size].astype(float))
             trace = dict(zip(self._blueprint.channels, series, strict=True))
         return Rollouts(returns, taken, status != 0, status == DIVERGED, trace)

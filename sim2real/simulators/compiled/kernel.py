@@ -17,7 +17,10 @@ Driver: TypeAlias = Parametric | Literal["requests", "replay"]
 """Where actions come from: a policy in the kernel, a caller's requests, or recorded commands."""
 
 ARRAYS = ("work", "ring", "feed", "goals", "trace")
-INTEGERS = ("blocks", "lanes", "first", "last", "mask", "feed_rows", "goal_rows", "noisy", "fresh")
+INTEGERS = (
+    "blocks", "lanes", "first", "last", "mask", "feed_rows", "goal_rows", "noisy", "fresh",
+    "substeps", "every",
+)  # fmt: skip
 """The kernel takes each array's address, then each one's size per block, then these."""
 
 FAILED, DIVERGED = 1, 2
@@ -41,6 +44,10 @@ class _Writer:
         self.code = code = Program()
         self.p = {name: code.slot("parameter", name, fixed=True) for name in env.nominal}
         self.dt = code.slot("dt", fixed=True)
+        # Logs come at any rate, so a replay learns only when it runs how finely to integrate.
+        self.substeps: Value = (
+            env.substeps if self.closed_loop else code.slot("substeps", fixed=True)
+        )
         self.state = self.slots("state", [state.name for state in env.states])
         self.inputs = self.slots("input", [each.name for each in env.inputs])
         self.command = self.slots("command", [action.name for action in env.actions])
@@ -69,7 +76,7 @@ class _Writer:
             self.act()
             self.read_delay_line()
             noise = {name: self.draw_noise(name, "t")[0] for name in self.command}
-            with code.block(f"for j in range({env.substeps})"):
+            with code.block(f"for j in range({env.substeps if self.closed_loop else 'substeps'})"):
                 self.integrate(noise)
                 if self.closed_loop:
                     self.sense()
@@ -146,15 +153,13 @@ class _Writer:
     def integrate(self, noise: Mapping[str, Expr]) -> None:
         """One classical Runge-Kutta step. Short loops let the processor overlap the lanes."""
         code, env, x = self.code, self.env, self.state
-        h, fraction = self.dt / env.substeps, path.split_delay(self.p["action_delay"], self.dt)[1]
-        applied, substep = (
-            self.slots("applied", self.command),
-            code.scalar("float32(j)") if env.substeps > 1 else 0,
-        )
+        h, fraction = self.dt / self.substeps, path.split_delay(self.p["action_delay"], self.dt)[1]
+        applied = self.slots("applied", self.command)
+        substep = 0 if self.closed_loop and env.substeps == 1 else code.scalar("float32(j)")
         drive = {}
         for name in applied:
             newer, older = code.slot("newer", name), code.slot("older", name)
-            drive[name] = path.delayed(newer, older, fraction, substep, env.substeps) + noise[name]
+            drive[name] = path.delayed(newer, older, fraction, substep, self.substeps) + noise[name]
         kept = {name: x[name] for pair in env.derived.items() for name in pair}
         code.stage(self.assign(applied, drive) + self.assign(self.slots("before", kept), kept))
 
@@ -229,8 +234,12 @@ class _Writer:
         channels = {f"{kind}/{n}": s for kind, slots in groups.items() for n, s in slots.items()}
         channels |= {"reward": self.reward} if self.closed_loop else {}
         with code.block("if trace_size"):
-            cells = [f"(t + 1) * {len(channels)} + {n}" for n in range(len(channels))]
-            code.stage(zip([code.cell("trace", c) for c in cells], channels.values(), strict=True))
+            code.line("row = t + 1" if self.closed_loop else "row = (t + every) // every")
+            cells = [
+                code.cell("trace", f"row * {len(channels)} + {n}") for n in range(len(channels))
+            ]
+            pairs = zip(cells, channels.values(), strict=True)
+            code.stage((cell, x if self.closed_loop else cell + x) for cell, x in pairs)
         return tuple(channels)
 
 

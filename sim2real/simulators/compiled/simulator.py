@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
+from sim2real.env.definition import MAX_SUBSTEPS
 from sim2real.errors import InputError, require
 from sim2real.policies import Formula, Network, Parametric, Policy
 from sim2real.seeds import derive
@@ -20,6 +22,9 @@ from sim2real.threads import available
 
 PIECE_FLOATS = 2**20
 """Work is cut into pieces of about this many floats a thread, which bounds its memory."""
+
+KEYS = 2**24
+"""A noise key is a whole number that a float32 holds exactly."""
 
 
 class CompiledSimulator:
@@ -60,7 +65,11 @@ class CompiledSimulator:
         variants = policy.weights[None] if weights is None else np.asarray(weights, float)
         variants = _shaped("weights", variants, (len(variants), len(policy.weights)), finite=False)
         shape = (-1,) if weights is None else (len(variants), -1)
-        return self._run(policy, setup, steps, record, _absorb_normaliser(policy, variants), shape)
+        setup = replace(setup, weights=_absorb_normaliser(policy, variants).astype(np.float32))
+        rollouts = self._run(policy, setup, steps, record, len(variants), shape)
+        self.episodes += rollouts.diverged.size
+        self.diverged += int(rollouts.diverged.sum())
+        return rollouts
 
     def replay(
         self,
@@ -71,19 +80,27 @@ class CompiledSimulator:
         before: Array | None = None,
         inputs: Array | None = None,
         rate: float | None = None,
+        every: int = 1,
+        substeps: int | None = None,
     ) -> Array:
-        require(inputs is not None or not self.env.inputs, "this env's replay needs its inputs.")
-        require(rate is None or 0 < rate <= 1e5, "rate must be above 0 and at most 100 kHz.")
-        setup = self._setup(domains, 0, starts, inputs)
-        series = (len(setup.domains), None, len(self.env.actions))
+        env, rate = self.env, self.env.rate if rate is None else rate
+        require(inputs is not None or not env.inputs, "this env's replay needs its inputs.")
+        require(0 < rate <= 1e5, "rate must be above 0 and at most 100 kHz.")
+        substeps = ceil(env.substeps * env.rate / rate - 1e-9) if substeps is None else substeps
+        require(1 <= substeps <= MAX_SUBSTEPS, f"substeps must be from 1 to {MAX_SUBSTEPS:,}.")
+        setup = self._setup(domains, 0, starts, inputs, len(starts))
+        series = (len(starts), None, len(env.actions))
+        feed = _shaped("commands", commands, series)
+        require(every >= 1 and feed.shape[1] % every == 0, "every must divide the steps.")
+        before = setup.before if before is None else _shaped("before", before, series)
         setup = replace(
-            setup,
-            feed=_shaped("commands", commands, series),
-            before=setup.before if before is None else _shaped("before", before, series),
-            dt=1 / rate if rate else setup.dt,
+            setup, feed=feed, before=before, dt=1 / rate, substeps=substeps, every=every
         )
-        trace = self._run("replay", setup, setup.feed.shape[1], True, np.empty((1, 0)), (-1,)).trace
-        return np.stack(list(trace.values()), axis=-1)
+        count = len(setup.domains)
+        trace = self._run("replay", setup, feed.shape[1], True, count, (count, -1)).trace
+        states = np.stack(list(trace.values()), axis=-1)
+        states[:, :, 1:] /= every
+        return states
 
     def start(self, domains: Array, seed: int = 0) -> Stepper:
         return _Stepper(self, self._setup(domains, seed, None, None), None)
@@ -108,7 +125,7 @@ class CompiledSimulator:
         return self._kernels[key]
 
     def _setup(
-        self, domains: Array, seed: int, starts: Array | None, inputs: Array | None
+        self, domains: Array, seed: int, starts: Array | None, inputs: Array | None, n: int = 0
     ) -> Setup:
         env = self.env
         domains = _shaped("domains", np.atleast_2d(domains), (None, len(env.nominal)))
@@ -116,7 +133,7 @@ class CompiledSimulator:
         for parameter, (low, high) in zip(env.all_parameters, extremes, strict=True):
             parameter.check(low)
             parameter.check(high)
-        n = len(domains)
+        n = n or len(domains)
         starts = env.draw_starts(n, seed) if starts is None else starts
         inputs = env.draw_inputs(n, seed) if inputs is None else inputs
         initial = np.tile(np.array([action.initial for action in env.actions], float), (n, 1, 1))
@@ -124,27 +141,27 @@ class CompiledSimulator:
             domains=domains,
             starts=_shaped("starts", starts, (n, len(env.states))),
             inputs=_shaped("inputs", inputs, (n, None, len(env.inputs))),
-            keys=(derive(seed, "noise") % 2**24 + np.arange(n, dtype=float))
-            % 2**24,  # whole numbers in a float32
+            keys=(derive(seed, "noise") % KEYS + np.arange(n, dtype=float)) % KEYS,
             before=initial,
             feed=initial,
             dt=env.dt,
         )
 
     def _run(
-        self, driver: Driver, setup: Setup, steps: int, record: bool, weights: Array, shape: Any
+        self, driver: Driver, setup: Setup, steps: int, record: bool, count: int, shape: Any
     ) -> Rollouts:
-        """Every row of `weights` on every simulation of the setup."""
+        """Each of the setup's `count` variants on every one of its simulations."""
         blueprint, kernel = self.kernel(driver)
-        n, table = len(setup.domains), weights.astype(np.float32)
-        total = n * len(table)
-        per_lane = len(blueprint.slots) + record * (steps + 1) * len(blueprint.channels)
+        n, times = len(setup.starts), steps // setup.every + 1
+        total = n * count
+        per_lane = len(blueprint.slots) + setup.feed[0].size + setup.inputs[0].size
+        per_lane += record * times * len(blueprint.channels)
         blocks = self.threads * (PIECE_FLOATS // (per_lane * LANES) + 1)
 
         def piece(first: int) -> Rollouts:
             variants, rows = np.divmod(np.arange(first, min(first + blocks * LANES, total)), n)
             recorded = steps if record else None
-            batch = Batch(self.env, blueprint, kernel, setup, rows, (table, variants), recorded)
+            batch = Batch(self.env, blueprint, kernel, setup, rows, variants, recorded)
             batch.advance(steps, self.threads)
             return batch.results(steps)
 
@@ -154,19 +171,17 @@ class CompiledSimulator:
             np.concatenate(parts).reshape(shape) for parts in zip(*fields, strict=True)
         )
         trace = {
-            name: np.concatenate([p.trace[name] for p in pieces]).reshape(*shape, steps + 1)
+            name: np.concatenate([p.trace[name] for p in pieces]).reshape(*shape, times)
             for name in pieces[0].trace
         }
         self.simulated_steps += int(taken.sum())
-        self.episodes += total
-        self.diverged += int(diverged.sum())
         return Rollouts(returns, taken, failed, diverged, trace)
 
 
 class _Stepper:
     def __init__(self, owner: CompiledSimulator, setup: Setup, recorded_steps: int | None) -> None:
         self._owner, rows = owner, np.arange(len(setup.domains))
-        self.batch = Batch(owner.env, *owner.kernel("requests"), setup, rows, None, recorded_steps)
+        self.batch = Batch(owner.env, *owner.kernel("requests"), setup, rows, rows, recorded_steps)
         self.batch.advance(0)
         owner.episodes += len(rows)
 

@@ -1,0 +1,166 @@
+"""One round of neural posterior estimation with sbi: simulations in, posterior samples out."""
+
+import io
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.errors import require
+from sim2real.inference.proposal import Proposal, in_cube
+from sim2real.threads import contained_torch
+
+EstimatorName: TypeAlias = Literal["mdn", "maf", "nsf"]
+
+SAMPLES = 4000
+FEWEST = 100
+"""The fewest simulations to train on, and the fewest samples that count as an answer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """The network models only what a linear regression of the points on the features leaves over.
+
+    So it starts at the linear-Gaussian answer, however thin that is, and needs few epochs.
+    """
+
+    network: Any
+    mean: Array
+    whitening: Array
+    regression: Array
+    root: Array
+    stretch: float
+    """By how much the network's deviations fell short on simulations that it did not train on."""
+
+    def context(self, features: Array) -> Array:
+        return (features - self.mean) @ self.whitening
+
+    def sample(self, features: Array, n: int) -> tuple[Array, Array]:
+        """Those of n draws that fall inside the ranges, and the logs of their weights."""
+        import torch
+
+        context = self.context(features)
+        with torch.no_grad():
+            draws = self.network.sample((n,), torch.tensor(context[None], dtype=torch.float32))
+        points = np.r_[context, 1] @ self.regression + draws[:, 0].numpy() @ self.root.T
+        return _confined(points + (self.stretch - 1) * (points - points.mean(axis=0)))
+
+
+def _confined(points: Array) -> tuple[Array, Array]:
+    """The points inside the cube, weighted so as to keep the means and variances of them all.
+
+    A smooth density that is fitted to a bounded one gets its moments right by spilling over the
+    edges. Merely cutting that off would narrow a uniform's 90% interval to 82%.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import logsumexp, softmax
+
+    inside = in_cube(points)
+    scores = ((points - points.mean(axis=0)) / points.std(axis=0))[inside]
+    moments = np.hstack([scores, scores**2 - 1])
+
+    def dual(tilt: Array) -> tuple[float, Array]:
+        logs = moments @ tilt
+        return logsumexp(logs) + 0.01 * tilt @ tilt, softmax(logs) @ moments + 0.02 * tilt
+
+    tilt = np.zeros(moments.shape[1])
+    if inside.any():
+        tilt = minimize(dual, tilt, jac=True, method="L-BFGS-B", options={"maxiter": 30}).x
+    return points[inside], moments @ tilt
+
+
+def _normalised(logs: Array) -> Array:
+    """Weights. The top half percent is capped, lest a stray sample take over."""
+    weights = np.exp(np.minimum(logs - np.quantile(logs, 0.995), 0))
+    return weights / weights.sum()
+
+
+def estimate(
+    proposal: Proposal,
+    points: Array,
+    features: Array,
+    observed: Array,
+    kind: EstimatorName,
+    epochs: int,
+    seed: int,
+    calibration: int = 0,
+) -> dict[str, Any]:
+    """`samples` of the posterior in physical units, and how the round went.
+
+    A simulation with features that are not finite has `failed`. Leaving it out biases nothing
+    under this loss, since the observation did not fail. The last `calibration` simulations are
+    kept from training, to give `ranks`.
+    """
+    rng, sound = np.random.default_rng(seed), np.isfinite(features).all(axis=1)
+    require(
+        sound.sum() >= FEWEST + calibration,
+        f"{np.sum(~sound):,} of {len(points):,} simulations diverged, which leaves too few. Check "
+        "the units of the logs, narrow the ranges, or raise the env's substeps.",
+    )
+    points, features, split = points[sound], features[sound], sound.sum() - calibration
+    with contained_torch(seed):
+        estimator = _train(points[:split], features[:split], kind, epochs)
+        draws, logs = estimator.sample(observed, 10 * SAMPLES)
+        ranks = []
+        for point, x in zip(points[split:], features[split:], strict=True):
+            others, tilt = estimator.sample(x, 2000)
+            ranks += [_normalised(tilt) @ (others < point)] if len(others) else []
+    contexts, context = estimator.context(features), estimator.context(observed)
+    outside = np.linalg.norm(context) > np.linalg.norm(contexts, axis=1).max()
+    if outside or len(draws) < FEWEST:  # the network would be guessing
+        nearest = np.argsort(((contexts - context) ** 2).sum(axis=1))[:FEWEST]
+        outside, draws, logs = True, points[nearest], np.zeros(FEWEST)
+    chosen = rng.choice(len(draws), SAMPLES, p=_normalised(logs + proposal.log_correction(draws)))
+    weights = [array.numpy().ravel() for array in estimator.network.state_dict().values()]
+    return {
+        "samples": proposal.space.from_unit(draws[chosen]),
+        "failed": int(np.sum(~sound)),
+        "outside": bool(outside),
+        "ranks": np.array(ranks) if ranks else None,
+        "weights": np.concatenate(weights).astype(np.float32),
+    }
+
+
+class _NoTracker:
+    """Left alone, sbi writes TensorBoard logs into the working folder."""
+
+    log_dir = None
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *arguments, **options: None
+
+
+def _train(points: Array, features: Array, kind: EstimatorName, epochs: int) -> Estimator:
+    import torch
+    from sbi.inference import NPE
+    from sbi.neural_nets import MDNConfig, ZukoMAFConfig, ZukoNSFConfig
+
+    mean, scale = features.mean(axis=0), features.std(axis=0) + 1e-30
+    _, sizes, axes = np.linalg.svd((features - mean) / scale, full_matrices=False)
+    kept = sizes >= 1e-5 * sizes[0]
+    whitening = axes[kept].T / scale[:, None] * np.sqrt(len(points)) / (sizes[kept] + 1e-30)
+    contexts = (features - mean) @ whitening
+    design = np.column_stack([contexts, np.ones(len(points))])
+    regression = np.linalg.lstsq(design, points)[0].astype(float)
+    left = points - design @ regression
+    root = np.linalg.cholesky(left.T @ left / len(left) + 1e-12 * np.eye(left.shape[1]))
+
+    config = {
+        "mdn": MDNConfig(num_components=4),
+        "maf": ZukoMAFConfig(num_transforms=3),
+        "nsf": ZukoNSFConfig(num_transforms=2, num_bins=6),
+    }[kind]
+    trainer = NPE(density_estimator=config, tracker=_NoTracker(), show_progress_bars=False)
+    targets = np.linalg.solve(root, left.T).T
+    pairs = [torch.tensor(array, dtype=torch.float32) for array in (targets, contexts)]
+    with redirect_stdout(io.StringIO()):
+        network = trainer.append_simulations(*pairs).train(
+            training_batch_size=256, learning_rate=3e-3, stop_after_epochs=6, max_num_epochs=epochs
+        )
+    held = trainer.val_indices.numpy()[:500]
+    with torch.no_grad():
+        draws = network.sample((100,), pairs[1][held]).numpy() @ root.T
+    misses = np.sqrt(np.mean((left[held] - draws.mean(axis=0)) ** 2 / draws.var(axis=0, ddof=1)))
+    return Estimator(network, mean, whitening, regression, root, float(np.clip(misses, 1, 2)))

@@ -1,0 +1,167 @@
+"""What windows say about parameter sets: weighted errors, their slopes, and the best fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sim2real.domain import Distribution, Space
+from sim2real.domain.space import Array
+from sim2real.inference.series import compared
+from sim2real.inference.windows import Windows
+
+WORST = 20.0
+"""A fit counts no error as more than this many times the typical motion. A divergence is such."""
+
+SMOOTH_DIRECTIONS = 4
+"""A model's own error is smooth, so within a window it lies in about this many directions."""
+
+CHUNK = 50_000
+"""So many windows are replayed at a time, which bounds the memory."""
+
+
+def straightened(space: Space) -> Space:
+    """The same ranges, with the positive ones on a log scale. Inference works in its unit cube.
+
+    Logs mostly fix products and ratios of physical constants, and on this scale those are flat.
+    """
+    return Space(
+        replace(each, scale="log") if each.scale == "linear" and each.high < 20 * each.low else each
+        for each in space
+    )
+
+
+class Slack(NamedTuple):
+    """The allowance for noise in the windows' start states."""
+
+    starts: Array
+    """The likeliest ones, given the rest of each window."""
+    offsets: Array
+    """What moving there from the recorded ones does to the errors, to first order."""
+    weights: Array
+    """A matrix for each window, which discounts the errors that a start state would explain."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`points` are rows in the unit cube of `space`. A window's errors are one flat vector."""
+
+    windows: Windows
+    space: Space
+    scale: Array
+    """The typical motion of each compared state. States of one unit share it."""
+    slack: Slack | None = None
+
+    @classmethod
+    def of(cls, windows: Windows, space: Space) -> Evidence:
+        env = windows.simulator.env
+        units = np.array([env.states[i].unit or env.states[i].name for i in compared(env)])
+        power = (windows.motion**2).sum(axis=(0, 1)) / windows.inside.sum()
+        scale = np.sqrt([power[units == unit].mean() for unit in units])
+        return cls(windows, straightened(space), np.where(scale > 0, scale, 1.0))
+
+    def domains(self, points: Array) -> Array:
+        values = self.space.from_unit(np.atleast_2d(points))
+        return self.windows.simulator.env.domains(self.space.named(values))
+
+    def chunks(self, points: Array) -> Iterator[Array]:
+        """The (points, windows, errors) of a few points at a time. A divergence is NaN."""
+        size, slack = CHUNK // len(self.windows) + 1, self.slack
+        for first in range(0, len(points), size):
+            errors = self._plain(points[first : first + size], slack.starts if slack else None)
+            yield each_window(errors - slack.offsets, slack.weights) if slack else errors
+
+    def errors(self, points: Array) -> Array:
+        chunks = list(self.chunks(np.atleast_2d(points)))
+        return np.nan_to_num(np.concatenate(chunks), nan=WORST)
+
+    def slopes(self, point: Array) -> Array:
+        """(windows, errors, parameters). The step is wide enough for a float32 simulator."""
+        step = np.diag([1 / r.width if r.scale == "integer" else 2e-3 for r in self.space])
+        above, below = np.minimum(point + step, 1), np.maximum(point - step, 0)
+        higher, lower = np.split(self.errors(np.vstack([above, below])), 2)
+        return np.moveaxis(higher - lower, 0, -1) / np.diag(above - below)
+
+    def relaxed(self, point: Array) -> Evidence:
+        """Let each start state move as far as the sensors' noise allows: multiple shooting.
+
+        Starting from noisy states biases a fit, however many windows there are. Where the model's
+        own error is larger than that noise, this changes little.
+        """
+        windows = replace(self.windows, domain=self.domains(point))
+        spread, columns = windows.series.spread[windows.firsts], compared(windows.simulator.env)
+        moves = np.zeros_like(spread)  # in deviations
+        for _ in range(4):  # Gauss-Newton
+            starts = self.windows.starts + spread * moves
+            effects = windows.response(starts, spread)[:, :, columns] / self.scale[:, None]
+            effects = np.clip(effects * windows.inside[..., None], -WORST, WORST)
+            effects = effects.reshape(len(windows), -1, moves.shape[1])
+            offsets = np.einsum("wes,ws->we", effects, moves)
+            errors = np.nan_to_num(self._plain(point, starts)[0]) - offsets
+            axes, sizes, turns = np.linalg.svd(effects, full_matrices=False)
+            along = np.einsum("wea,we->wa", axes, errors) * (sizes > 0)
+            # What no start state explains is the yardstick.
+            rest = ((errors**2).sum() - (along**2).sum()) / len(windows) / SMOOTH_DIRECTIONS
+            total = sizes**2 + max(rest, 1e-9)
+            moves = np.clip(np.einsum("was,wa->ws", turns, -along * sizes / total), -5, 5)
+        discount = 1 - np.sqrt(max(rest, 1e-9) / total)
+        weights = np.eye(errors.shape[1]) - (axes * discount[:, None]) @ axes.transpose(0, 2, 1)
+        return replace(self, slack=Slack(starts, offsets, weights))
+
+    def share(self, point: Array) -> Array:
+        """For each window: the squared error at `point`, and that of predicting no motion."""
+        errors = self._plain(point, self.slack.starts if self.slack else None)[0]
+        motion = (self.windows.motion / self.scale) ** 2
+        squares = (np.nan_to_num(errors, nan=WORST) ** 2).sum(axis=1)
+        return np.column_stack([squares, motion.sum(axis=(1, 2))])
+
+    def _plain(self, points: Array, starts: Array | None) -> Array:
+        errors = self.windows.errors(self.domains(points), starts) / self.scale
+        return np.clip(errors, -WORST, WORST).reshape(*errors.shape[:2], -1)
+
+
+def each_window(errors: Array, matrices: Array) -> Array:
+    """(n, windows, errors) times one matrix per window."""
+    return (errors.transpose(1, 0, 2) @ matrices).transpose(1, 0, 2)
+
+
+def search(evidence: Evidence, prior: Distribution, seed: int, starts: int = 4) -> Array:
+    """The best of several descents, from the prior's centre and from its best draws."""
+    few = replace(evidence, windows=evidence.windows.at_most(60), slack=None)
+    draws = few.space.to_unit(prior.sample(512, seed))
+    best = draws[np.argsort((few.errors(draws) ** 2).sum(axis=(1, 2)))[: starts - 1]]
+    centre = few.space.to_unit(prior.center)
+    ends = np.array([descend(few, start, centre) for start in [centre, *best]])
+    return ends[(few.errors(ends) ** 2).sum(axis=(1, 2)).argmin()]
+
+
+def descend(
+    evidence: Evidence,
+    start: Array,
+    anchor: Array,
+    low: Array | float = 0.0,
+    high: Array | float = 1.0,
+) -> Array:
+    """Least squares within bounds. What the windows leave open stays near `anchor`.
+
+    Half the cube's width away from the anchor costs a quarter of a percent of the squared error.
+    """
+    from scipy.optimize import least_squares
+
+    def errors(point: Array) -> Array:
+        flat = evidence.errors(point).ravel()
+        pull[0] = pull[0] or 0.1 * np.linalg.norm(flat)
+        return np.r_[flat, pull[0] * (point - anchor)]
+
+    def slopes(point: Array) -> Array:
+        flat = evidence.slopes(point).reshape(-1, len(point))
+        return np.vstack([flat, pull[0] * np.eye(len(point))])
+
+    point = np.clip(start, low, high)
+    for _ in range(3):  # the pull follows the error down
+        pull = [0.0]
+        point = least_squares(errors, point, slopes, (low, high), ftol=1e-4, max_nfev=12).x
+    return point

@@ -1,0 +1,82 @@
+"""The noise model: what the best fit fails to explain is added to every simulation.
+
+Without it, real logs lie outside all that the estimator has seen, and it answers at random.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.inference.evidence import Evidence
+from sim2real.inference.series import Rows
+
+OWN_SHARE = 0.5
+"""How often a window gets its own residual, which errs as that window can, and not another's."""
+
+FLOOR = 1e-4
+"""White noise, as a share of the motion, that stands for the simulator's rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    residuals: Array
+    """(windows, points, states)."""
+    lengths: Rows
+    slopes: Array
+    """(windows, errors, parameters) at the best fit."""
+
+    @classmethod
+    def of(cls, evidence: Evidence, fit: Array, factor: float = 1.0) -> Noise:
+        """Each residual is what the window would show had the fit left it out.
+
+        The fit's own residuals are too small, by far where there are few windows.
+        """
+        errors, slopes = evidence.errors(fit)[0], evidence.slopes(fit)
+        curvature = slopes.transpose(0, 2, 1) @ slopes
+        # The ranges hold a parameter that one window alone informs.
+        ranges = 12 * max(np.mean(errors**2), FLOOR**2) * errors.shape[1] * np.eye(len(fit))
+        others = curvature.sum(axis=0) - curvature + ranges
+        shifts = np.linalg.solve(others, slopes.transpose(0, 2, 1) @ errors[..., None])
+        factor *= 1 + 3 / len(errors)  # as Student's t does, for a size judged by few windows
+        residuals = factor * (errors + (slopes @ shifts)[..., 0])
+        windows = evidence.windows
+        return cls(residuals.reshape(windows.motion.shape), windows.lengths, slopes)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        """(n, windows, errors): residuals resampled and flipped, each at its new window's size."""
+        count, points, states = self.residuals.shape
+        own, times = np.arange(count), np.arange(points)
+        donors = np.where(
+            rng.random((n, count)) < OWN_SHARE, own, rng.integers(count, size=(n, count))
+        )
+        stretched = times * self.lengths[donors, None] // self.lengths[:, None]
+        inside = times < self.lengths[:, None]
+        rows = donors[..., None] * points + stretched * inside
+        noise = self.residuals.reshape(-1, states).take(rows, axis=0) * inside[..., None]
+        noise = noise.reshape(n, count, -1)
+        sizes = np.linalg.norm(self.residuals.reshape(count, -1), axis=1)
+        signs = rng.choice([-1.0, 1.0], (n, count))
+        noise *= (signs * sizes / (np.sqrt(np.einsum("nwe,nwe->nw", noise, noise)) + 1e-30))[
+            ..., None
+        ]
+        return noise + FLOOR * np.sqrt(12) * (rng.random(noise.shape, np.float32) - 0.5)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """That of the posterior, were the errors linear in the parameters and the prior normal."""
+        flat = self.slopes.reshape(-1, self.slopes.shape[-1])
+        return np.linalg.inv(flat.T @ flat / self.variance + 12 * np.eye(flat.shape[1])).astype(
+            float
+        )
+
+    @cached_property
+    def variance(self) -> float:
+        """Its mean variance along the directions in which the parameters move the errors."""
+        flat = self.slopes.reshape(-1, self.slopes.shape[-1])
+        axes = np.linalg.svd(flat, full_matrices=False)[0]
+        draws = self.draw(64, np.random.default_rng(0)).reshape(64, -1)
+        return float(np.mean((draws @ axes) ** 2))

@@ -1,0 +1,111 @@
+"""Where a round simulates: the prior, drawn towards the last round's posterior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain import Distribution, Gaussian, Samples, Space, Uniform
+from sim2real.domain.space import Array
+from sim2real.inference.evidence import straightened
+
+WIDENING = 2.5
+"""The focus has this many times the deviations of the last posterior."""
+
+HINT_SHARE = 0.3
+CHAIN_STEPS = 40
+
+
+def gaussian_over(space: Space, values: Array, widening: float = 1.0) -> Gaussian:
+    """The Gaussian with the moments of `values`, on the scales of `space`."""
+    unit = space.to_unit(values)
+    covariance = widening**2 * _covariance(unit) * np.outer(space.width, space.width)
+    return Gaussian(space, space.from_unit(unit.mean(axis=0)), covariance)
+
+
+def smoothed(prior: Distribution) -> Distribution:
+    """Samples have no density. Their Gaussian is widened, since the ranges cut some of it off."""
+    if not isinstance(prior, Samples):
+        return prior
+    return gaussian_over(straightened(prior.space), np.asarray(prior.values), 1.25)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """The prior times a Gaussian focus, in the unit cube of `space`.
+
+    An estimator trained on it gives the posterior times the focus, so its samples need weights.
+    """
+
+    prior: Distribution
+    space: Space
+    focus: tuple[Array, Array] | None = None
+    """Its mean and the Cholesky factor of its covariance. The first round has none."""
+
+    @classmethod
+    def after(
+        cls, prior: Distribution, posterior: Array | None, hint: tuple[Array, Array] | None = None
+    ) -> Proposal:
+        """`hint` is the mean and covariance of another opinion, such as a least-squares fit.
+
+        The focus covers that too, so that one overconfident round cannot lose the robot for good.
+        """
+        space = straightened(prior.space)
+        if posterior is None:
+            return cls(prior, space)
+        points = space.to_unit(posterior)
+        mean, covariance = points.mean(axis=0), _covariance(points)
+        if hint is not None:
+            gap = hint[0] - mean
+            covariance += HINT_SHARE * (
+                hint[1] - covariance + (1 - HINT_SHARE) * np.outer(gap, gap)
+            )
+            mean += HINT_SHARE * gap
+        return cls(prior, space, (mean, WIDENING * np.linalg.cholesky(covariance)))
+
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
+        """With a focus, the ends of n Crank-Nicolson chains, which leave it invariant."""
+        if self.focus is None:
+            cells = np.array([(each.scale == "integer") / each.width for each in self.space])
+            points = self.space.to_unit(self.prior.sample(n, rng))
+            return points + cells * rng.uniform(-0.5, 0.5, points.shape)
+        mean, root = self.focus
+        # Weighted draws are nearly right already. Where few fall in the ranges, chains spread them.
+        points = mean + rng.standard_normal((40 * n, len(mean))) @ root.T
+        points = points[in_cube(points)] if in_cube(points).any() else np.clip(mean[None], 0, 1)
+        density = self._log_prior(points)
+        weights = np.exp(density - density.max())
+        chosen, step = rng.choice(len(points), n, p=weights / weights.sum()), 0.5
+        points, density = points[chosen], density[chosen]
+        for _ in range(CHAIN_STEPS):
+            fresh = rng.standard_normal(points.shape) @ root.T
+            moved = mean + np.sqrt(1 - step**2) * (points - mean) + step * fresh
+            new = self._log_prior(moved)
+            taken = new - density > -rng.exponential(size=n)
+            points[taken], density[taken] = moved[taken], new[taken]
+            step = min(1.0, step * np.exp(2 * (taken.mean() - 0.3)))
+        return points
+
+    def log_correction(self, points: Array) -> Array:
+        """The log of the weight that divides the focus out."""
+        if self.focus is None:
+            return np.zeros(len(points))
+        mean, root = self.focus
+        return 0.5 * (np.linalg.solve(root, (points - mean).T) ** 2).sum(axis=0)
+
+    def _log_prior(self, points: Array) -> Array:
+        inside, density = in_cube(points), np.full(len(points), -np.inf)
+        values, prior = self.space.from_unit(points[inside]), cast(Gaussian, self.prior)
+        density[inside] = prior.log_prob(values) - Uniform(self.space).log_prob(values)
+        return density
+
+
+def in_cube(points: Array) -> NDArray[np.bool_]:
+    return np.all((points >= 0) & (points <= 1), axis=-1)
+
+
+def _covariance(points: Array) -> Array:
+    return np.atleast_2d(np.cov(points.T)) + 1e-9 * np.eye(points.shape[1])

@@ -1,0 +1,82 @@
+"""From the errors of any number of windows to a few numbers for a density estimator.
+
+Simulations are given as errors, replayed less recorded, so the recording itself is all zeros.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.inference.evidence import Evidence, each_window
+from sim2real.inference.noise import Noise
+from sim2real.inference.proposal import Proposal
+
+Summary: TypeAlias = Callable[[Array], Array]
+"""(n, windows, errors) to (n, features)."""
+
+SummaryName: TypeAlias = Literal["learned", "bayessim", "strided"]
+
+PILOT = 800
+MAX_STRIDED = 128
+
+
+def learned(
+    evidence: Evidence, noise: Noise, proposal: Proposal, rng: np.random.Generator
+) -> Summary:
+    """A ridge regression's predictions of the parameters, fitted to simulations of its own.
+
+    Those are free of noise, which enters as the least penalty. Shown the noise, the regression
+    would learn to cancel the few residuals that it is made of, and be sure of a wrong answer.
+    """
+    from sklearn.linear_model import RidgeCV
+
+    points = proposal.sample(PILOT, rng)
+    errors = evidence.errors(points).reshape(PILOT, -1)
+    axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0] * np.sqrt(PILOT)
+    penalties = PILOT * noise.variance * np.logspace(0, 8, 9)
+    ridge = RidgeCV(penalties, gcv_mode="eigen").fit(errors, axes)
+    matrix = np.atleast_2d(ridge.coef_).T
+    # Combinations that the windows say next to nothing about would be all noise.
+    predicted = errors @ matrix
+    shares, mixes = np.linalg.eigh(np.atleast_2d(np.cov(predicted.T)))
+    matrix = matrix @ mixes[:, shares >= min(1e-3, shares[-1])]
+    return lambda simulated: simulated.reshape(len(simulated), -1) @ matrix
+
+
+def bayessim(evidence: Evidence, *_: object) -> Summary:
+    """Ramos et al.'s features: commands times state changes, and those changes' two moments."""
+    windows, count = evidence.windows, evidence.windows.inside.sum()
+    shape = (len(windows), windows.inside.shape[1], windows.every, -1)
+    commands = windows.commands.reshape(shape).mean(axis=2)
+    assert evidence.slack
+    unweigh: Any = np.linalg.inv(evidence.slack.weights)
+
+    def features(simulated: Array) -> Array:
+        errors = each_window(simulated, unweigh).reshape(-1, *windows.motion.shape)
+        states = errors - windows.motion / evidence.scale
+        changes = np.diff(states, axis=2, prepend=0) * windows.inside
+        cross = np.einsum("nwts,wta->nsa", changes, commands, optimize=True) / count
+        mean, square = changes.sum(axis=(1, 2)) / count, (changes**2).sum(axis=(1, 2)) / count
+        return np.hstack([cross.reshape(len(cross), -1), mean, square - mean**2])
+
+    return features
+
+
+def strided(evidence: Evidence, *_: object) -> Summary:
+    """The states themselves, at times spread evenly over all windows."""
+    states = len(evidence.scale)
+    times = np.flatnonzero(evidence.windows.inside)
+    count = min(len(times), max(1, MAX_STRIDED // states))
+    kept = times[np.linspace(len(times) - 1, 0, count).round().astype(int)]
+    return lambda simulated: simulated.reshape(len(simulated), -1, states)[:, kept].reshape(
+        len(simulated), -1
+    )
+
+
+SUMMARIES: dict[str, Callable[[Evidence, Noise, Proposal, np.random.Generator], Summary]] = {
+    "learned": learned,
+    "bayessim": bayessim,
+    "strided": strided,
+}

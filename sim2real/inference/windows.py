@@ -1,0 +1,238 @@
+"""Windowed replay: start each piece of a log from its recorded state, and send its commands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from sim2real.domain import Space
+from sim2real.domain.space import Array
+from sim2real.inference.series import Rows, Series, compared, hidden, lay_out
+from sim2real.logs import Recording
+from sim2real.options import Options
+from sim2real.simulators import Simulator
+
+POINTS = 10
+"""A window is compared with its replay by the means of this many equal parts."""
+
+MAX_GROWTH = 20.0
+"""A window ends before an error in its start state has grown by this factor."""
+
+MAX_RATE = 1000.0
+"""Faster logs are resampled to this rate in Hz, or to the env's if that is higher."""
+
+
+class Windowing(Options):
+    window: float = Field(default=0.5, gt=0, le=600)
+    smoothing: float = Field(default=0.036, ge=0, le=60)
+    max_windows: int = Field(default=1000, ge=10, le=20_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Window i starts at row `firsts[i]` of the series and has `lengths[i]` points.
+
+    `domain` is the best guess at the robot so far. It supplies the states that no log holds.
+    """
+
+    simulator: Simulator
+    series: Series
+    domain: Array
+    firsts: Rows
+    lengths: Rows
+    every: int
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def take(self, which: Rows) -> Windows:
+        return replace(self, firsts=self.firsts[which], lengths=self.lengths[which])
+
+    def at_most(self, count: int) -> Windows:
+        """Windows spread evenly over all of the logs."""
+        return self.take(np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(int))
+
+    @cached_property
+    def inside(self) -> NDArray[np.bool_]:
+        """(windows, points, 1): which points count."""
+        return (np.arange(self.lengths.max()) < self.lengths[:, None])[..., None]
+
+    @cached_property
+    def stretch(self) -> Rows:
+        """For each window, its stretch's row of `Series.stretches`."""
+        table = self.series.stretches
+        return table[np.searchsorted(table[:, 1], self.firsts)]
+
+    def rows(self, offsets: Rows) -> Rows:
+        return np.clip(self.firsts[:, None] + offsets, 0, self.stretch[:, 1:2])
+
+    @cached_property
+    def recorded(self) -> Array:
+        """(windows, 1 + points, compared states), the start included."""
+        rows = self.rows(np.arange(self.lengths.max() * self.every + 1))
+        states = self.series.states[rows][..., compared(self.simulator.env)]
+        parts = states[:, 1:].reshape(len(self), -1, self.every, states.shape[-1])
+        return np.hstack([states[:, :1], parts.mean(axis=2)])
+
+    @cached_property
+    def commands(self) -> Array:
+        return self.series.commands[self.rows(np.arange(self.lengths.max() * self.every))]
+
+    @cached_property
+    def starts(self) -> Array:
+        """A hidden state is run in over the preceding rows, with the others kept to the log."""
+        states, unseen = self.series.states, hidden(self.simulator.env)
+        carried = states[self.firsts][:, unseen]
+        step = max(1, self.series.lead // (2 * POINTS))
+        for back in range(min(POINTS, self.series.lead) if unseen else 0, 0, -1):
+            earlier = self.pieces(self.firsts - back * step, step)
+            starts = states[earlier.firsts]
+            starts[:, unseen] = carried
+            ends = earlier.replay(self.domain, starts)[0, :, -1][:, unseen]
+            carried = np.where(np.isfinite(ends), ends, carried)
+        starts = states[self.firsts]
+        starts[:, unseen] = carried
+        return starts
+
+    def pieces(self, firsts: Rows, steps: int) -> Windows:
+        return replace(self, firsts=firsts, lengths=np.full_like(firsts, steps), every=1)
+
+    def replay(self, domains: Array, starts: Array | None = None) -> Array:
+        """(domains, windows, 1 + points, states)."""
+        env, series, steps = self.simulator.env, self.series, self.commands.shape[1]
+        delay = np.max(np.atleast_2d(domains)[:, list(env.nominal).index("action_delay")])
+        # As finely as the twin, so that a fit does not make up for the integrator's error.
+        finest = env.rate * max(env.substeps, env.readings_per_step)
+        return self.simulator.replay(
+            domains,
+            self.starts if starts is None else starts,
+            self.commands,
+            before=series.commands[self.rows(np.arange(-ceil(delay * series.rate) - 2, 0))],
+            inputs=series.inputs[self.rows(np.arange(steps + 1))],
+            rate=series.rate,
+            every=self.every,
+            substeps=ceil(finest / series.rate - 0.05) or 1,
+        )
+
+    def errors(self, domains: Array, starts: Array | None = None) -> Array:
+        """(domains, windows, points, compared): replayed less recorded. NaN where it diverged."""
+        replayed = self.replay(domains, starts)[:, :, 1:, compared(self.simulator.env)]
+        return np.where(self.inside, replayed - self.recorded[:, 1:], 0.0)
+
+    @cached_property
+    def motion(self) -> Array:
+        """(windows, points, compared): the errors of predicting that nothing moves."""
+        return np.where(self.inside, self.recorded[:, :1] - self.recorded[:, 1:], 0.0)
+
+    def response(self, starts: Array, nudges: Array) -> Array:
+        """(windows, points, states, states): the effect of nudging each start state in turn."""
+        changes = [
+            self.replay(self.domain, starts + nudges * axis)[0, :, 1:]
+            - self.replay(self.domain, starts - nudges * axis)[0, :, 1:]
+            for axis in np.eye(starts.shape[1])
+        ]
+        return np.nan_to_num(np.stack(changes, axis=-1) / 2)
+
+
+def for_fitting(
+    simulator: Simulator,
+    recordings: Sequence[Recording],
+    space: Space,
+    domain: Array,
+    options: Windowing,
+) -> Windows:
+    """Back-to-back windows, shortened where the motion is unstable. There may be none."""
+    rate = min(max(each.rate for each in recordings), max(MAX_RATE, simulator.env.rate))
+    series = _series(simulator, recordings, rate, space, options)
+    steps = max(2, round(options.window * rate))
+    every = max(1, round(steps / POINTS))
+    points = round(steps / every)
+    # At the very start, the derivative is one-sided and the earlier commands are a guess.
+    skip = max(2, round(options.smoothing * rate / 2))
+    spans = [
+        (row, min(points, (last - row) // every))
+        for first, last, _ in series.stretches
+        for row in range(first + skip, last - 2 * every + 1, points * every)
+    ]
+    firsts, lengths = np.array(spans, np.intp).reshape(-1, 2).T
+    windows = Windows(simulator, series, domain, firsts, lengths, every)
+    if not spans:
+        return windows
+    return _shortened(windows.at_most(options.max_windows)).at_most(options.max_windows)
+
+
+def for_scoring(
+    simulator: Simulator, recording: Recording, space: Space, domain: Array, options: Windowing
+) -> Windows:
+    """Whole back-to-back windows, compared in every row. Unstable ones are left out.
+
+    Which those are follows from the env alone, so every parameter set is scored on the same.
+    """
+    env = simulator.env
+    series = _series(simulator, [recording], recording.rate, space, options)
+    steps = max(2, round(options.window * recording.rate))
+    firsts = np.array(
+        [row for a, z, _ in series.stretches for row in range(a, z - steps + 1, steps)], np.intp
+    )
+    windows = Windows(simulator, series, domain, firsts, np.full_like(firsts, steps), 1)
+    if not len(windows):
+        return windows
+    if "unstable" in env.graphs:
+        names = [*(state.name for state in env.states), *env.drives]
+        table = np.hstack([series.states, series.commands, series.inputs])
+        flags = env.graphs["unstable"](dict(zip(names, table.T, strict=True)))["unstable"]
+        rows = windows.rows(np.arange(steps + 1))
+        return windows.take(np.flatnonzero(~np.broadcast_to(flags, len(table))[rows].any(axis=1)))
+    every = max(1, steps // POINTS)
+    coarse = replace(windows, domain=env.domains(), lengths=windows.lengths // every, every=every)
+    return windows.take(np.flatnonzero(~_breaks(coarse).any(axis=1)))
+
+
+def _series(
+    simulator: Simulator,
+    recordings: Sequence[Recording],
+    rate: float,
+    space: Space,
+    options: Windowing,
+) -> Series:
+    env = simulator.env
+    delay = space["action_delay"].high if "action_delay" in space.names else env.action_delay
+    past = 2 * max(options.window, delay)  # time to run hidden states in, and to fill the delay
+    return lay_out(env, recordings, rate, past, options.smoothing)
+
+
+def _shortened(windows: Windows) -> Windows:
+    spans: list[tuple[int, int]] = []
+    for first, length, breaks in zip(
+        windows.firsts, windows.lengths, _breaks(windows), strict=True
+    ):
+        edges = np.r_[0, np.flatnonzero(breaks[:length]), length]
+        spans += zip(first + edges[:-1] * windows.every, np.diff(edges), strict=True)
+    firsts, lengths = np.array(spans, np.intp).T
+    return replace(windows, firsts=firsts, lengths=lengths)
+
+
+def _breaks(windows: Windows) -> NDArray[np.bool_]:
+    """(windows, points): where to start anew, since an error would grow too much by the next.
+
+    Growth is the spectral radius of the linearised motion along the *recorded* states. A replay
+    would not do: it falls off a balance at once, and is stable from then on.
+    """
+    count, points = windows.inside.shape[:2]
+    pieces = windows.pieces(windows.rows(np.arange(points) * windows.every).ravel(), windows.every)
+    nudges = 1e-3 * (windows.series.states.std(axis=0) + 1e-2 * np.abs(pieces.starts) + 1e-3)
+    size = nudges.shape[1]
+    steps = np.clip(pieces.response(pieces.starts, nudges)[:, -1] / nudges[:, None], -1e6, 1e6)
+    steps = steps.reshape(count, points, size, size)
+    breaks, product = np.zeros((count, points), bool), steps[:, 0]
+    for point in range(1, points):
+        product = steps[:, point] @ product
+        breaks[:, point] = np.abs(np.linalg.eigvals(product)).max(axis=1) > MAX_GROWTH
+        product[breaks[:, point]] = steps[breaks[:, point], point]
+    return breaks

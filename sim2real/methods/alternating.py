@@ -1,0 +1,80 @@
+"""The loop of NPDR, BayesSim and point-estimate: record, infer, train, and again."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from sim2real.domain import Point, describe
+from sim2real.errors import require
+from sim2real.logs import Recording
+from sim2real.methods.fitting import Fitting, Inference, TooLittle, usable
+from sim2real.methods.lab import Answer, Lab
+from sim2real.options import Count, Options
+
+
+class Schedule(Options):
+    iterations: Count = 3
+    episodes: Count = 1
+    warm_start: bool = True
+
+    def turns(self, lab: Lab) -> Iterator[tuple[int, int]]:
+        """Each iteration with its episodes.
+
+        What the first budget leaves over stays unspent, so raising it buys further iterations.
+        """
+        count = min(self.episodes, lab.budget) or self.episodes
+        spare = max(0, lab.budget - self.iterations * count)
+        plan = lab.step("plan", lambda _: {"episodes": count, "unspent": spare})
+        for i in lab.iterations(plan["episodes"], plan["unspent"]):
+            yield i, plan["episodes"]
+
+
+class Inferring(Schedule, Fitting):
+    @abstractmethod
+    def infer(self, lab: Lab, name: str, recordings: Sequence[Recording]) -> Inference: ...
+
+    def search(self, lab: Lab) -> Answer:
+        require(
+            lab.budget or lab.reused,
+            "there is nothing to infer from. Raise target.episodes, or name logs in target.reuse.",
+        )
+        recordings = list(lab.reused)
+        inference = self.infer(lab, "logs", recordings) if recordings else None
+        answer = self._train(lab, "start", inference, None, {})
+
+        for i, count in self.turns(lab):
+            episodes = lab.try_on_target(f"iter-{i}", answer.policy, count)
+            named = {f"iter-{i}/episode-{k}": episode for k, episode in enumerate(episodes)}
+            recordings += usable(named, lab.env)
+            try:
+                inference = self.infer(lab, f"iter-{i}", recordings)
+            except TooLittle as reason:
+                lab.warn(f"Iteration {i} inferred nothing, since {reason}")
+            row = {"iteration": i, "returns": [episode.score for episode in episodes]}
+            answer = self._train(lab, f"iter-{i}", inference, answer, row)
+
+        if inference:
+            inference.publish(lab)
+        return answer
+
+    def _train(
+        self,
+        lab: Lab,
+        name: str,
+        inference: Inference | None,
+        last: Answer | None,
+        row: dict[str, Any],
+    ) -> Answer:
+        distribution = inference.distribution if inference else lab.prior
+        kind: Literal["training", "posterior", "point"] = "training"
+        training = lab.train(name, distribution, last.policy if last and self.warm_start else None)
+        if inference:
+            kind = "point" if isinstance(distribution, Point) else "posterior"
+            row |= {"rmse": inference.findings["fit"]["rmse"]}
+            inference.publish(lab, warn=False)
+        answer = Answer(training.policy, distribution, kind)
+        if last:
+            row |= {"score": sum(row["returns"]) / len(row["returns"])}
+            row |= {"simulated_return": training.score, "parameters": describe(distribution)}
+            lab.report(row, answer)
+        return answer

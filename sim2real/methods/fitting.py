@@ -1,0 +1,174 @@
+"""The steps that every inference from windows begins and ends with: a best fit, and findings."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from sim2real.domain import Distribution, Point, Samples, describe
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.episodes import Episode
+from sim2real.errors import InputError
+from sim2real.inference import diagnostics, misfit
+from sim2real.inference.evidence import Evidence, descend, search
+from sim2real.inference.noise import Noise
+from sim2real.inference.scoring import preview, score
+from sim2real.inference.series import compared
+from sim2real.inference.windows import Windowing, Windows, for_fitting
+from sim2real.logs import Recording
+from sim2real.methods.lab import Lab
+
+PUBLISHED = ("misfit", "fit", "undetermined", "pressed", "calibration")
+"""The findings that go into a run's summary."""
+
+FEWEST_ROWS = 10
+
+
+class TooLittle(InputError):
+    """The recordings are too short or too still to infer anything from."""
+
+
+class Fitting(Windowing):
+    misfit: float = Field(default=0.35, gt=0)
+
+
+@dataclass(frozen=True)
+class Inference:
+    distribution: Samples | Point
+    findings: Mapping[str, Any]
+
+    def publish(self, lab: Lab, warn: bool = True) -> None:
+        lab.publish({key: self.findings[key] for key in PUBLISHED})
+        for text in diagnostics.sentences(self.findings, lab.space) if warn else ():
+            lab.warn(text)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The parameter set that replays the recordings best, as a point in the evidence's cube."""
+
+    lab: Lab
+    name: str
+    recordings: Sequence[Recording]
+    options: Fitting
+    evidence: Evidence
+    point: Array
+    verdict: Mapping[str, Any]
+
+    @classmethod
+    def find(cls, lab: Lab, name: str, recordings: Sequence[Recording], options: Fitting) -> Fit:
+        """A rough fit comes first, since cutting the windows takes a guess at the robot."""
+
+        def cut(values: Array) -> Evidence:
+            domain = lab.env.domains(lab.space.named(values))
+            windows = for_fitting(lab.simulator, recordings, lab.space, domain, options)
+            _check_enough(windows, recordings, options.window)
+            return Evidence.of(windows, lab.space)
+
+        if not recordings:
+            raise TooLittle("every episode ended within its first few steps.")
+        first, inputs = cut(lab.prior.center), {"logs": digest_of(recordings)}
+        rough = lab.step(f"{name}/guess", lambda seed: search(first, lab.prior, seed), inputs)
+        plain = cut(first.space.from_unit(rough))
+
+        def work(_: int) -> dict[str, Any]:
+            point, anchor = rough, plain.space.to_unit(lab.prior.center)
+            for _ in range(3):
+                point = descend(evidence := plain.relaxed(point), point, anchor)
+            verdict = misfit.judge(evidence, point, recordings, lab.prior, options, options.misfit)
+            return {"point": point, "verdict": verdict}
+
+        found = lab.step(f"{name}/fit", work)
+        return cls(lab, name, recordings, options, plain.relaxed(found["point"]), **found)
+
+    def conclude(self, rounds: Sequence[Mapping[str, Any]] = ()) -> Inference:
+        """With no rounds of posterior estimation, the best fit itself is the answer."""
+        lab, space = self.lab, self.lab.space
+
+        def answer(estimate: Array) -> Samples | Point:
+            return (
+                Samples(space, rounds[-1]["samples"], estimate)
+                if rounds
+                else Point(space, estimate)
+            )
+
+        def work(_: int) -> dict[str, Any]:
+            posterior = Samples(space, rounds[-1]["samples"]) if rounds else None
+            estimate = self._estimate(posterior)
+            distribution, windows = answer(estimate), self.evidence.windows
+            groups = diagnostics.undetermined(Noise.of(self.evidence, self.point), space, posterior)
+            loose = [name for group in groups for name in group]
+            ranks = rounds[-1]["ranks"] if rounds else None
+            return {
+                "estimate": estimate.tolist(),
+                "misfit": self.verdict["misfit"],
+                "advice": self.verdict["advice"],
+                "fit": score(lab.simulator, self.recordings, distribution, self.options)
+                | {"share": self.verdict["share"], "fitted_windows": len(windows)},
+                "undetermined": groups,
+                "pressed": diagnostics.pressed(lab.env, distribution, loose),
+                "calibration": None if ranks is None else diagnostics.calibration(ranks, space),
+                "failed_simulations": sum(each["failed"] for each in rounds),
+                "outside": bool(rounds and rounds[-1]["outside"]),
+                "preview": preview(windows, [each.name for each in self.recordings], distribution),
+            }
+
+        findings = lab.step(f"{self.name}/findings", work)
+        return Inference(answer(findings["estimate"]), findings)
+
+    def _estimate(self, posterior: Distribution | None) -> Array:
+        """The best fit within the 90% intervals, and central where the data is silent."""
+        cube = self.evidence.space
+        if posterior is None:
+            return cube.from_unit(self.point)
+        low, high = np.array([(p["low"], p["high"]) for p in describe(posterior).values()]).T
+        centre = cube.to_unit(posterior.center)
+        point = descend(self.evidence, centre, centre, cube.to_unit(low), cube.to_unit(high) + 1e-9)
+        return np.clip(cube.from_unit(point), low, high)
+
+
+def usable(episodes: Mapping[str, Episode], env: Env) -> list[Recording]:
+    """As recordings, but for any that failed within its first few steps."""
+    return [
+        Recording.of(name, episode, env)
+        for name, episode in episodes.items()
+        if not episode.columns or max(map(len, episode.columns.values())) >= FEWEST_ROWS
+    ]
+
+
+def digest_of(recordings: Sequence[Recording]) -> str:
+    """It follows the numbers alone, so a log may move or be renamed."""
+    digest = hashlib.sha256()
+    for recording in recordings:
+        digest.update(np.float64(recording.rate).tobytes())
+        for stretch in recording.stretches:
+            for name in sorted(stretch):
+                digest.update(np.asarray(stretch[name], "<f8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _check_enough(windows: Windows, recordings: Sequence[Recording], window: float) -> None:
+    series, env = windows.series, windows.simulator.env
+    subject = recordings[0].name if len(recordings) == 1 else f"the set of {len(recordings)} logs"
+    seconds = windows.lengths.sum() * windows.every / series.rate
+    if seconds < 1.5 * window:
+        raise TooLittle(
+            f"{subject} is too short: {seconds:.2g} s can be replayed, and inference takes two "
+            f"windows of {window:g} s. Record for longer, or lower the method's `window`."
+        )
+    columns = compared(env)
+    noise = np.sqrt(np.mean(series.spread[windows.firsts][:, columns] ** 2, axis=0))
+    floor = np.maximum(noise, [env.states[i].resolution for i in columns])
+    motion = np.sqrt((windows.motion**2).sum(axis=(0, 1)) / windows.inside.sum())
+    if np.all(motion <= 3 * floor + 1e-12):
+        raise TooLittle(
+            f"{subject} shows no motion beyond the sensors' noise, in "
+            f"{', '.join(env.states[i].name for i in columns)}. Record the robot while it moves, "
+            "and check that [logs.columns] names the right columns."
+        )

@@ -1,0 +1,66 @@
+"""NPDR (Muratore et al., CoRL 2021) and BayesSim (Ramos et al., 2019): train on a posterior."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from sim2real.domain.space import Array
+from sim2real.errors import InputError
+from sim2real.inference.density import EstimatorName, estimate
+from sim2real.inference.noise import Noise
+from sim2real.inference.proposal import Proposal, smoothed
+from sim2real.inference.summaries import SUMMARIES, SummaryName
+from sim2real.logs import Recording
+from sim2real.methods.alternating import Inferring
+from sim2real.methods.fitting import Fit, Inference
+from sim2real.methods.lab import Lab
+
+
+class NPDR(Inferring):
+    """Neural posterior estimation from a few episodes, then training on the posterior."""
+
+    rounds: int = Field(default=4, ge=1, le=50)
+    simulations: int = Field(default=4000, ge=200, le=1_000_000)
+    summary: SummaryName = "learned"
+    estimator: EstimatorName = "mdn"
+    epochs: int = Field(default=40, ge=1, le=10_000)
+    noise: float = Field(default=1.0, ge=0, le=100)
+    calibration: int = Field(default=0, ge=0, le=10_000)
+
+    def infer(self, lab: Lab, name: str, recordings: Sequence[Recording]) -> Inference:
+        fit = Fit.find(lab, name, recordings, self)
+        noise = Noise.of(fit.evidence, fit.point, self.noise)
+        rounds: list[dict[str, Any]] = []
+        for r in range(self.rounds):
+            last = rounds[-1]["samples"] if rounds else None
+            checks = self.calibration if r == self.rounds - 1 else 0
+            work = partial(self._round, fit, noise, last, checks)
+            rounds.append(lab.step(f"{name}/round-{r}", work))
+        return fit.conclude(rounds)
+
+    def _round(
+        self, fit: Fit, noise: Noise, last: Array | None, checks: int, seed: int
+    ) -> dict[str, Any]:
+        evidence, rng = fit.evidence, np.random.default_rng(seed)
+        proposal = Proposal.after(smoothed(fit.lab.prior), last, (fit.point, noise.covariance))
+        summarise = SUMMARIES[self.summary](evidence, noise, proposal, rng)
+        points = proposal.sample(self.simulations + checks, rng)
+        features = np.vstack(
+            [summarise(errors + noise.draw(len(errors), rng)) for errors in evidence.chunks(points)]
+        )
+        observed = summarise(np.zeros((1, *noise.slopes.shape[:2])))[0]
+        try:
+            return estimate(
+                proposal, points, features, observed, self.estimator, self.epochs, seed, checks
+            )
+        except InputError as error:
+            raise InputError(f"{error} {fit.verdict['advice'] or ''}".strip()) from None
+
+
+class BayesSim(NPDR):
+    """NPDR's loop with a mixture density network on fixed features."""
+
+    summary: SummaryName = "bayessim"

@@ -1,0 +1,81 @@
+"""Runs that train nothing: `record` makes logs, and `identify` infers from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sim2real.domain import Point
+from sim2real.errors import require
+from sim2real.inference.scoring import preview, score
+from sim2real.inference.windows import for_scoring
+from sim2real.logs import Recording, write_csv
+from sim2real.methods.alternating import Inferring
+from sim2real.methods.bench import Bench
+from sim2real.methods.fitting import digest_of
+from sim2real.methods.lab import Lab
+from sim2real.policies import Policy
+
+
+def record(bench: Bench, policies: Sequence[Policy]) -> None:
+    """One episode for each policy, kept as a step and as a CSV file."""
+    files = []
+    for k, policy in enumerate(policies):
+        episode = bench.episode("record", k, policy, "record", "target_episodes")
+        files.append(f"episode-{k}.csv")
+        write_csv(episode, bench.journal.folder / files[-1])
+        bench.progress.add_row({"iteration": k, "score": episode.score, "outcome": episode.outcome})
+        if episode.outcome != "complete":
+            bench.progress.warn(
+                f"Episode {k} ended early ({episode.outcome}). Its log still counts, but a gentler "
+                "policy or a lower --amplitude gives a longer one."
+            )
+    bench.progress.finish({"files": files})
+
+
+def identify(
+    method: Inferring,
+    lab: Lab,
+    bench: Bench,
+    recordings: Sequence[Recording],
+    held_back: Sequence[Recording],
+) -> None:
+    domain = lab.env.domains()
+    scored = [for_scoring(lab.simulator, each, lab.space, domain, method) for each in held_back]
+    require(
+        not held_back or any(scored),
+        f"the validation logs are too short: they hold no stable window of {method.window:g} s.",
+    )
+    inference = method.infer(lab, "logs", recordings)
+    distribution = inference.distribution
+    kind = "point" if isinstance(distribution, Point) else "posterior"
+    bench.progress.set_answer(None, kind, distribution)
+    inference.publish(lab)
+
+    def validate(_: int) -> dict[str, Any]:
+        longest = max(range(len(scored)), key=lambda index: len(scored[index]))
+        return {
+            "score": score(lab.simulator, held_back, distribution, method),
+            "preview": preview(scored[longest], [held_back[longest].name], distribution),
+        }
+
+    result: dict[str, Any] = {"validation": None, "validation_step": None}
+    if held_back:
+        # Named after the logs, so that others can be scored later at no further cost.
+        name = f"validation/{digest_of(held_back)}"
+        result = {"validation": lab.step(name, validate)["score"], "validation_step": name}
+        _caution(lab, result["validation"], recordings, held_back)
+    repairs = {each.name: list(each.repairs) for each in [*recordings, *held_back] if each.repairs}
+    bench.progress.finish(result | {"repairs": repairs})
+
+
+def _caution(
+    lab: Lab, scores: dict[str, Any], fitted: Sequence[Recording], held_back: Sequence[Recording]
+) -> None:
+    ours, nominal = scores["rmse"], scores["nominal_rmse"]
+    if ours is None or (nominal is not None and ours >= nominal):
+        lab.warn(
+            "The estimate predicts the validation logs no better than the nominal values do. "
+            "Fit on logs that cover the same kind of motion."
+        )
+    seen = {digest_of([each]) for each in fitted}
+    if twice := [each.name for each in held_back if digest_of([each]) in seen]:
+        lab.warn(f"{twice[0]} is among the fitted logs too, so the validation error flatters.")

@@ -1,0 +1,18 @@
+"""From logs alone to a policy: `identify` gives the prior, and this trains on it."""
+
+from typing import ClassVar
+
+from sim2real.methods.lab import Answer, Lab
+from sim2real.options import Options
+
+
+class Prior(Options):
+    """One training on the study's prior, with no target episodes."""
+
+    ignores: ClassVar[tuple[str, ...]] = ("reuse",)
+
+    def search(self, lab: Lab) -> Answer:
+        training = lab.train("start", lab.prior)
+        answer = Answer(training.policy, lab.prior)
+        lab.report({"iteration": 0, "simulated_return": training.score}, answer)
+        return answer

@@ -1,0 +1,130 @@
+"""What a study takes from elsewhere: logs, the episodes of runs, and a run's posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from glob import glob
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from sim2real.domain import Range, Samples, Space, Uniform
+from sim2real.env import Env
+from sim2real.errors import require, unknown
+from sim2real.logs import LogOptions, Recording, describe_log, read_log
+from sim2real.methods.fitting import digest_of, usable
+from sim2real.options import parse
+from sim2real.policies import Formula, Parametric, load_policy
+from sim2real.runs import Run, open_run
+from sim2real.runs.folder import MANIFEST
+from sim2real.study.file import merge
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "str | Path | Run | pd.DataFrame"
+"""A log, a folder or pattern of logs, or a run."""
+
+LOG_SUFFIXES = (".csv", ".tsv", ".npz", ".mat", ".json", ".jsonl")
+MAX_LOGS = 10_000
+FEWEST_SAMPLES = 100
+
+
+def locate(name: str, base: Path) -> Path:
+    """Beside the study file, or else from the working folder, as `--set` would mean it."""
+    path = Path(name).expanduser()
+    return (base / path if _matches(base / path) else path).absolute()
+
+
+def read_recordings(
+    sources: Source | Sequence[Source], env: Env, options: LogOptions
+) -> list[Recording]:
+    """A recording that stands twice counts once, since it would pass for twice the evidence."""
+    found: dict[str, Recording] = {}
+    for index, source in enumerate(sources if isinstance(sources, list | tuple) else [sources]):
+        if isinstance(source, str | Path):
+            paths = _matches(Path(source).expanduser())
+            require(paths, f"there is no log, folder or run {source}. Check the path.")
+            require(len(paths) <= MAX_LOGS, f"{source} holds over {MAX_LOGS:,} logs. Choose some.")
+            new = [each for path in paths for each in _read(path, env, options)]
+        elif isinstance(source, Run):
+            new = _read(source.folder, env, options)
+        else:
+            new = [read_log(source, env, options, f"table {index}")]
+        for recording in new:
+            if twin := found.get(key := digest_of([recording])):
+                note = f"{recording.name} holds the same data, which was counted once."
+                recording = replace(twin, repairs=(*twin.repairs, note))
+            found[key] = recording
+    return list(found.values())
+
+
+def inspect_log(
+    source: str | Path, options: LogOptions | Mapping[str, Any], env: Env | None = None
+) -> dict[str, Any]:
+    """What the reader makes of a log. `options` may be overrides such as `logs.time`."""
+    if not isinstance(options, LogOptions):
+        table = merge(options, {})
+        require(set(table) <= {"logs"}, "without --study, --set takes only keys under logs.")
+        options = parse(LogOptions, table.get("logs", {}), "logs")
+    found = describe_log(source, options)
+    return found | {"repairs": list(read_log(source, env, options).repairs)} if env else found
+
+
+def _matches(path: Path) -> list[Path]:
+    return [path] if path.exists() else sorted(map(Path, glob(str(path))))  # noqa: PTH207
+
+
+def _read(path: Path, env: Env, options: LogOptions) -> list[Recording]:
+    if (path / MANIFEST).is_file():
+        episodes = open_run(path).episodes
+        require(episodes, f"the run {path} has no target episodes. Name logs, or another run.")
+        return usable({f"{path}/{name}": e for name, e in episodes.items()}, env)
+    if not path.is_dir():
+        return [read_log(path, env, options)]
+    files = [f for f in sorted(path.glob("[!.]*")) if f.suffix.lower() in LOG_SUFFIXES]
+    require(files, f"{path} holds no file that ends in {', '.join(LOG_SUFFIXES)}. Name the logs.")
+    require(len(files) <= MAX_LOGS, f"{path} holds over {MAX_LOGS:,} logs. Choose some.")
+    return [read_log(file, env, options) for file in files]
+
+
+def find_policy(policy: str | Path | Parametric, env: Env) -> Parametric:
+    """One of the env's controllers by name, or a policy from a file or a run."""
+    if isinstance(policy, str) and policy in env.controllers:
+        return Formula.of(env, policy)
+    if isinstance(policy, str | Path):
+        wrong = unknown("policy", str(policy), ["chirp", *env.controllers])
+        require(Path(policy).expanduser().exists(), f"{wrong} Or give a run or a policy's file.")
+        policy = load_policy(policy)
+    policy.interface.check_fits(env)
+    return policy
+
+
+def read_prior(folder: Path, ranges: Sequence[Range], env: Env) -> Samples:
+    """A run's inferred parameters, within `ranges` where they share a name, and uniform elsewhere.
+
+    All of the run's parameters come along: the logs may fix them only in combination.
+    """
+    run = open_run(folder)
+    require(not run.summary.get("misfit"), f"{folder} ended in a misfit. Mend that first.")
+    posterior = run.posterior()
+    for each in posterior.space:
+        env.parameter(each.name)
+    space = Space({each.name: each for each in [*posterior.space, *ranges]}.values())
+    rows = np.asarray(posterior.values)
+    rows = np.tile(rows, (4000 // len(rows) or 1, 1))
+    values = Uniform(space).sample(len(rows), 0)
+    values[:, : rows.shape[1]] = rows
+    columns = space.named(values).values()
+    outside = [
+        r.name for r, x in zip(space, columns, strict=True) if min(x) < r.low or max(x) > r.high
+    ]
+    values = values[space.contains(values)]
+    require(
+        len(values) >= FEWEST_SAMPLES,
+        f"nearly all of {folder} lies outside this study's range of {', '.join(outside)}. "
+        "Widen the range, or take it out of [parameters].",
+    )
+    return Samples(space, values)
