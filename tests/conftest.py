@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from helpers import REACH
+from helpers import LAG, REACH
 from hypothesis import HealthCheck, settings
 
 import sim2real
@@ -40,3 +40,17 @@ def reach():
 def finished(tmp_path_factory):
     """An undisturbed run of the reach study. Copy it before changing it."""
     return sim2real.Study.load(REACH).run(tmp_path_factory.mktemp("runs") / "first", progress=False)
+
+
+@pytest.fixture(scope="session")
+def chirps(tmp_path_factory):
+    """A run of `record` with three chirps on the lagging cart."""
+    return sim2real.Study.load(LAG).record("chirp", 3, tmp_path_factory.mktemp("chirps"))
+
+
+@pytest.fixture(scope="session")
+def identified(tmp_path_factory, chirps):
+    """Two of those chirps identified, and the third as validation."""
+    logs = sorted(chirps.folder.glob("*.csv"))
+    folder = tmp_path_factory.mktemp("identified")
+    return sim2real.Study.load(LAG).identify(logs[:2], logs[2], folder, calibrate=True)

@@ -11,6 +11,7 @@ from sim2real.targets import HeldOut
 
 FIXTURES = Path(__file__).parent / "fixtures"
 REACH = FIXTURES / "reach"
+LAG = FIXTURES / "lag"
 
 
 def integrator(**changes):

@@ -14,8 +14,10 @@ OPEN = 0.5
 """A parameter is undetermined when this share of its prior variance is left."""
 
 LOOSE, TIED = 0.015, 0.2
-"""One that keeps the first share is part of a combination, if knowing the others would cut what is
-left to the second."""
+"""One that keeps the first share is tied to others if knowing them would cut it by the second."""
+
+COMBINED = 0.15
+"""Tied parameters are undetermined together when one of them keeps this share."""
 
 
 def undetermined(noise: Noise, space: Space, posterior: Distribution | None) -> list[list[str]]:
@@ -30,17 +32,14 @@ def undetermined(noise: Noise, space: Space, posterior: Distribution | None) -> 
     tied = (shares > LOOSE) & (1 / np.diag(np.linalg.inv(left)) < TIED * shares)
     linked = (np.abs(left) > 0.3 * np.sqrt(np.outer(shares, shares))) & np.outer(tied, tied)
     labels = connected_components(linked)[1]
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    groups = [group for group in groups if len(group) == 1 or shares[group].max() > COMBINED]
     if posterior is not None:
         shares = 12 * posterior.space.to_unit(posterior.sample(4000, 0)).var(axis=0)
-    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    return [
-        [space.names[i] for i in group]
-        for group in groups
-        if len(group) > 1 or shares[group] > OPEN
-    ]
+    return [[space.names[i] for i in g] for g in groups if len(g) > 1 or shares[g] > OPEN]
 
 
-def pressed(env: Env, distribution: Distribution, skip: Sequence[str]) -> dict[str, str]:
+def pressed(env: Env, distribution: Distribution, loose: Sequence[str]) -> dict[str, str]:
     """The parameters that crowd the `low` or `high` end of a range which could be widened.
 
     The median of a normal cut off at its peak lies 0.35 of its 90% interval from the cut.
@@ -49,7 +48,7 @@ def pressed(env: Env, distribution: Distribution, skip: Sequence[str]) -> dict[s
     levels = np.quantile(space.to_unit(distribution.sample(4000, 0)), [0.05, 0.5, 0.95], axis=0)
     for each, (low, median, high) in zip(space, levels.T, strict=True):
         parameter, reach = env.parameter(each.name), max(0.35 * (high - low), 0.005)
-        if each.name not in skip:
+        if each.name not in loose or high - low < 0.25:  # a wide one leans as its prior does
             if median < reach and each.low > parameter.low:
                 found[each.name] = "low"
             elif 1 - median < reach and each.high < parameter.high:

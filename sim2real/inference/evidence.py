@@ -10,7 +10,7 @@ import numpy as np
 
 from sim2real.domain import Distribution, Space
 from sim2real.domain.space import Array
-from sim2real.inference.series import compared
+from sim2real.inference.series import compared, hidden
 from sim2real.inference.windows import Windows
 
 WORST = 20.0
@@ -93,9 +93,12 @@ class Evidence:
         """
         windows = replace(self.windows, domain=self.domains(point))
         spread, columns = windows.series.spread[windows.firsts], compared(windows.simulator.env)
+        # A hidden state was run in under one parameter set, and must not hold the fit to that.
+        unseen = hidden(windows.simulator.env)
+        spread[:, unseen] = 0.3 * windows.starts[:, unseen].std(axis=0)
         moves = np.zeros_like(spread)  # in deviations
         for _ in range(4):  # Gauss-Newton
-            starts = self.windows.starts + spread * moves
+            starts = windows.starts + spread * moves
             effects = windows.response(starts, spread)[:, :, columns] / self.scale[:, None]
             effects = np.clip(effects * windows.inside[..., None], -WORST, WORST)
             effects = effects.reshape(len(windows), -1, moves.shape[1])
@@ -111,12 +114,11 @@ class Evidence:
         weights = np.eye(errors.shape[1]) - (axes * discount[:, None]) @ axes.transpose(0, 2, 1)
         return replace(self, slack=Slack(starts, offsets, weights))
 
-    def share(self, point: Array) -> Array:
-        """For each window: the squared error at `point`, and that of predicting no motion."""
-        errors = self._plain(point, self.slack.starts if self.slack else None)[0]
-        motion = (self.windows.motion / self.scale) ** 2
-        squares = (np.nan_to_num(errors, nan=WORST) ** 2).sum(axis=1)
-        return np.column_stack([squares, motion.sum(axis=(1, 2))])
+    def squares(self, point: Array) -> Array:
+        """(2, windows, states): the squared error at `point`, and that of predicting no motion."""
+        motion = self.windows.motion / self.scale
+        errors = self._plain(point, self.slack.starts if self.slack else None).reshape(motion.shape)
+        return (np.array([np.nan_to_num(errors, nan=WORST), motion]) ** 2).sum(axis=2)
 
     def _plain(self, points: Array, starts: Array | None) -> Array:
         errors = self.windows.errors(self.domains(points), starts) / self.scale

@@ -28,36 +28,34 @@ def judge(
     options: Windowing,
     threshold: float,
 ) -> dict[str, Any]:
-    """`share` is the best fit's error over that of predicting no motion, in all logs together.
+    """The best fit's error over that of predicting no motion, for each state in each recording.
 
-    A single log over the threshold is a `misfit` too, and `advice` says what may be wrong.
+    `share` is the worst of these. Pooled, the swing of a free joint would hide a wrong motor.
     """
-    share, each = _shares(evidence, fit, len(recordings))
-    worst = int(each.argmax())
-    if max(share, each[worst]) <= threshold:
+    env, shares = evidence.windows.simulator.env, _shares(evidence, fit, len(recordings))
+    share, (worst, state) = float(shares.max()), np.unravel_index(shares.argmax(), shares.shape)
+    if share <= threshold:
         return {"share": share, "misfit": False, "advice": None}
-    where = "the logs" if share > threshold else recordings[worst].name
     text = (
-        f"Misfit: no parameter set explains {where}. The best fit's error is "
-        f"{share if share > threshold else each[worst]:.0%} of that of predicting no motion, over "
-        f"the limit of {threshold:.0%}, so do not trust these values. "
+        f"Misfit: no parameter set explains the logs, so do not trust these values. For "
+        f"{env.states[compared(env)[state]].name} in {recordings[worst].name}, the best fit's "
+        f"error is {share:.0%} of that of predicting no motion, and the limit is {threshold:.0%}. "
     )
-    windows, found = evidence.windows, []
-    groups = {"the logs": range(len(recordings))}
-    if len(recordings) > 1:
-        groups[recordings[worst].name] = range(worst, worst + 1)
-    for cause, factors in islice(_suspects(windows.simulator.env), MOST_SUSPECTS):
-        for label, group in groups.items():
+    groups = {"the logs": range(len(recordings)), recordings[worst].name: range(worst, worst + 1)}
+    few, found = options.model_copy(update={"max_windows": 60}), []
+    for cause, factors in islice(_suspects(env), MOST_SUSPECTS):
+        for label, group in islice(groups.items(), len(recordings)):
             changed = [_scaled(r, factors) if i in group else r for i, r in enumerate(recordings)]
-            few = options.model_copy(update={"max_windows": 40})
-            cut = for_fitting(windows.simulator, changed, prior.space, evidence.domains(fit), few)
+            cut = for_fitting(
+                evidence.windows.simulator, changed, prior.space, evidence.domains(fit), few
+            )
             other = Evidence.of(cut, prior.space)
             point = search(other, prior, 0, starts=2)
-            total, parts = _shares(other.relaxed(point), point, len(recordings))
-            found.append((max(total, parts.max()), total, cause.replace("{where}", label)))
-    highest, total, cause = min(found)
-    if highest <= threshold:
-        text += f"{cause} With that change the error falls to {total:.0%}."
+            new = _shares(other.relaxed(point), point, len(recordings)).max()
+            found.append((new, cause.replace("{where}", label)))
+    new, cause = min(found)
+    if new <= min(threshold, share / 2):
+        text += f"{cause} That brings the error down to {new:.0%}."
     else:
         text += (
             "Check the logs' signs, units, offsets and time stamps. Otherwise widen the ranges, "
@@ -66,15 +64,13 @@ def judge(
     return {"share": share, "misfit": True, "advice": text}
 
 
-def _shares(evidence: Evidence, fit: Array, count: int) -> tuple[float, Array]:
-    """In all, and for each recording. One that hardly moves is held to a tenth of usual motion."""
-    errors, motion = evidence.share(fit).T
-    source = evidence.windows.stretch[:, 2]
-    floor = 0.01 * motion.mean() * np.maximum(np.bincount(source, minlength=count), 1)
-    each = np.bincount(source, errors, count) / np.maximum(
-        np.bincount(source, motion, count), floor
-    )
-    return float(np.sqrt(errors.sum() / motion.sum())), np.sqrt(each)
+def _shares(evidence: Evidence, fit: Array, count: int) -> Array:
+    """(recordings, states). What hardly moves is held to a tenth of the usual motion."""
+    sums = np.zeros((count, 2, len(evidence.scale)))
+    source, squares = evidence.windows.stretch[:, 2], evidence.squares(fit)
+    np.add.at(sums, source, squares.transpose(1, 0, 2))
+    floor = 0.01 * squares[1].mean() * np.maximum(np.bincount(source, minlength=count), 1)
+    return np.sqrt(sums[:, 0] / np.maximum(sums[:, 1], floor[:, None]))
 
 
 def _suspects(env: Env) -> Iterator[tuple[str, dict[str, float]]]:

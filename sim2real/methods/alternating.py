@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+from pydantic import Field
+
 from sim2real.domain import Point, describe
 from sim2real.errors import require
 from sim2real.logs import Recording
@@ -16,6 +18,7 @@ class Schedule(Options):
     iterations: Count = 3
     episodes: Count = 1
     warm_start: bool = True
+    retries: int = Field(default=3, ge=0, le=100)
 
     def turns(self, lab: Lab) -> Iterator[tuple[int, int]]:
         """Each iteration with its episodes.
@@ -67,7 +70,9 @@ class Inferring(Schedule, Fitting):
     ) -> Answer:
         distribution = inference.distribution if inference else lab.prior
         kind: Literal["training", "posterior", "point"] = "training"
-        training = lab.train(name, distribution, last.policy if last and self.warm_start else None)
+        start = last.policy if last and self.warm_start else None
+        # No policy may solve a whole prior, and this one only has to stir the robot.
+        training = lab.train(name, distribution, start, self.retries if inference else 0)
         if inference:
             kind = "point" if isinstance(distribution, Point) else "posterior"
             row |= {"rmse": inference.findings["fit"]["rmse"]}

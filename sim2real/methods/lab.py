@@ -67,7 +67,18 @@ class Lab:
         """`work(seed)`, run once and stored. `inputs` must be the same whenever it is asked for."""
         return self._bench.step(name, work, inputs, "decision")
 
-    def train(self, name: str, distribution: Distribution, start: Policy | None = None) -> Training:
+    def train(
+        self, name: str, distribution: Distribution, start: Policy | None = None, retries: int = 0
+    ) -> Training:
+        """Under the learner's threshold, train up to `retries` more from scratch; keep the best."""
+        best = self._train(name, distribution, start)
+        for k in range(retries):
+            if best.solved is False:
+                again = self._train(f"{name}/retry-{k}", distribution, None)
+                best = max(best, again, key=lambda training: training.score)
+        return best
+
+    def _train(self, name: str, distribution: Distribution, start: Policy | None) -> Training:
         def work(seed: int) -> dict[str, Any]:
             training = self._learner.train(self.simulator, distribution, start, seed)
             if not isinstance(training, Training):

@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from sim2real.methods.lab import Answer, Lab
 from sim2real.options import Options
 
@@ -11,8 +13,10 @@ class Prior(Options):
 
     ignores: ClassVar[tuple[str, ...]] = ("reuse",)
 
+    retries: int = Field(default=3, ge=0, le=100)
+
     def search(self, lab: Lab) -> Answer:
-        training = lab.train("start", lab.prior)
+        training = lab.train("start", lab.prior, None, self.retries)
         answer = Answer(training.policy, lab.prior)
         lab.report({"iteration": 0, "simulated_return": training.score}, answer)
         return answer

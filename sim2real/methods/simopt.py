@@ -53,7 +53,9 @@ class SimOpt(Schedule):
                 f"iter-{i}/update", partial(self._move, lab, gaussian, policy, episodes)
             )
             gaussian = Gaussian(space, **update["gaussian"])
-            training = lab.train(f"iter-{i}", gaussian, policy if self.warm_start else None)
+            training = lab.train(
+                f"iter-{i}", gaussian, policy if self.warm_start else None, self.retries
+            )
             policy, returns = training.policy, [episode.score for episode in episodes]
             row = {"iteration": i, "returns": returns, "score": float(np.mean(returns))}
             row |= {"discrepancy": update["discrepancy"], "simulated_return": training.score}

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import REACH
+from helpers import LAG, REACH
 
 import sim2real
 from sim2real.cli import main
@@ -77,3 +77,26 @@ def test_help_imports_no_library():
 
 def test_every_public_name_exists():
     assert all(getattr(sim2real, name) for name in sim2real.__all__)
+
+
+def test_from_a_recording_to_an_identification_and_its_export(cli, tmp_path):
+    assert "episode-1.csv" in cli("record", LAG, "--episodes", 2, "--out", "logs")
+    found = cli("logs", "logs/episode-0.csv", "--json")
+    assert (found["rows"], found["rate"], found["duration"], found["repairs"]) == (601, 100, 6, [])
+    assert "No repairs" in cli("logs", "logs/episode-0.csv", "--study", LAG)
+    assert "position" in cli("logs", "logs/episode-0.csv", "--study", "furuta/identify", status=2)
+
+    arguments = ["identify", LAG, "logs/episode-0.csv", "--validate", "logs/episode-1.csv"]
+    arguments += ["--set", "method.name=point-estimate"]
+    summary = cli(*arguments, "--json")
+    assert summary["validation"]["rmse"] < summary["validation"]["nominal_rmse"]
+    assert (summary["misfit"], summary["parameters_kind"]) == (False, "point")
+    assert cli(*arguments) == cli("status", summary["run"])
+    assert "no posterior to calibrate" in cli(*arguments, "--calibrate", status=2)
+    assert "has no policy" in cli("evaluate", summary["run"], status=2)
+    assert 'command was "record"' in cli(*arguments, "--out", "logs", status=2)
+
+    files = cli("export", "logs", "--format", "csv", "--out", "copy", "--json")["files"]
+    assert (tmp_path / files[1]).read_text() == (tmp_path / "logs/episode-1.csv").read_text()
+    assert "exists" in cli("export", "logs", "--format", "csv", "--out", "copy", status=2)
+    assert {file.name for file in tmp_path.iterdir()} == {"logs", "runs", "copy"}

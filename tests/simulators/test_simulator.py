@@ -155,3 +155,12 @@ def test_the_cache_serves_unchanged_code_and_rebuilds_edited_or_damaged_code(tmp
     for file in tmp_path.iterdir():
         file.write_bytes(file.read_bytes()[:-9])
     assert final_x(3) == (3, 3)
+
+
+def test_replay_pairs_every_domain_with_every_series_and_averages():
+    env = integrator()
+    domains, commands = env.domains({"gain": [1, 2, 3]}), [[[1]] * 4, [[-1]] * 4]
+    states = CompiledSimulator(env).replay(domains, [[0], [10]], commands, every=2, substeps=3)
+    assert states.shape == (3, 2, 3, 1)
+    assert states[2, 0, :, 0] == pytest.approx([0, 4.5, 10.5])
+    assert states[1, 1, :, 0] == pytest.approx([10, 7, 3])

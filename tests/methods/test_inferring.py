@@ -1,0 +1,116 @@
+"""The loops that infer from target episodes."""
+
+import numpy as np
+import pytest
+from helpers import LAG, REACH, Counting, result
+
+from sim2real import Episode, InputError, Study
+from sim2real.targets import HeldOut
+
+POINT = {"method.name": "point-estimate"}
+
+
+def run(folder, overrides=None, study=LAG, **objects):
+    return Study.load(study, overrides, **objects).run(folder, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("method", "kind", "episodes", "tolerance"),
+    [
+        ("npdr", "posterior", 2, 0.05),
+        ("bayessim", "posterior", 1, 0.1),
+        ("point-estimate", "point", 3, 0.05),
+        ("simopt", "training", 4, 0.15),
+    ],
+)
+def test_one_study_runs_under_every_method(tmp_path, method, kind, episodes, tolerance):
+    s = run(tmp_path, {"method.name": method}).summary
+    assert (s["parameters_kind"], s["target_episodes"]) == (kind, episodes)
+    assert s["parameters"]["mass"]["estimate"] == pytest.approx(1.4, rel=tolerance)
+    assert s["history"][-1]["parameters"] == s["parameters"]
+
+
+@pytest.mark.parametrize("method", ["npdr", "simopt"])
+def test_an_interrupted_run_ends_like_an_undisturbed_one_at_another_thread_count(tmp_path, method):
+    overrides = {"method.name": method, "method.npdr.rounds": 1, "method.npdr.summary": "strided"}
+    whole = run(tmp_path / "whole", overrides, target=Counting())
+    first, second = Counting(stop_at=1), Counting()
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "parts", overrides, target=first)
+    parts = run(tmp_path / "parts", overrides | {"compute.threads": 1}, target=second)
+    assert result(parts) == result(whole)
+    assert not set(first.seeds) & set(second.seeds)
+
+
+def test_a_large_budget_is_not_spent_but_a_raised_one_is(tmp_path):
+    assert run(tmp_path, POINT | {"target.episodes": 50}).summary["target_episodes"] == 3
+    assert run(tmp_path, POINT | {"target.episodes": 52}).summary["target_episodes"] == 5
+
+
+def test_reused_episodes_cost_nothing(tmp_path, chirps):
+    s = run(tmp_path, POINT | {"target.reuse": chirps.folder, "target.episodes": 0}).summary
+    assert s["target_episodes"] == 0
+    assert s["parameters"]["mass"]["estimate"] == pytest.approx(1.4, rel=0.02)
+    with pytest.raises(InputError, match="another study"):
+        run(tmp_path, POINT | {"target.reuse": chirps.folder / "episode-0.csv"})
+
+
+def test_what_cannot_be_used_is_said_before_any_episode(tmp_path, chirps):
+    target = Counting()
+    with pytest.raises(InputError, match="nothing to infer from"):
+        run(tmp_path / "a", POINT | {"target.episodes": 0}, target=target)
+    with pytest.raises(InputError, match=r"target\.reuse: there is no log"):
+        run(tmp_path / "b", POINT | {"target.reuse": "missing.csv"}, target=target)
+    with pytest.raises(InputError, match="unknown observation 'posiion'"):
+        run(tmp_path / "c", {"method.name": "simopt", "method.simopt.weights.posiion": 2})
+    assert not target.seeds
+    s = run(tmp_path / "d", {"method.name": "prior", "target.reuse": chirps.folder}).summary
+    assert s["warnings"] == ["prior makes no use of `reuse`."]
+
+
+def test_an_episode_that_fails_at_once_does_not_end_the_run(tmp_path):
+    class Stumbling(Counting):
+        def episode(self, env, policy, inputs, seed):
+            whole = super().episode(env, policy, inputs, seed)
+            rows = {1: 1, 2: 30}.get(len(self.seeds))
+            return Episode(0.0, columns={name: c[:rows] for name, c in whole.columns.items()})
+
+    s = run(tmp_path, POINT, target=Stumbling()).summary
+    assert [text[:28] for text in s["warnings"][:2]] == [
+        f"Iteration {i} inferred nothing" for i in (0, 1)
+    ]
+    assert s["parameters"]["mass"]["estimate"] == pytest.approx(1.4, rel=0.05)
+
+
+@pytest.mark.parametrize("method", ["point-estimate", "simopt"])
+def test_a_target_that_gives_only_scores_is_refused_after_one_episode(tmp_path, method):
+    class Judged(Counting):
+        def episode(self, *arguments):
+            return Episode(super().episode(*arguments).score)
+
+    target = Judged()
+    with pytest.raises(InputError, match="columns"):
+        run(tmp_path, {"method.name": method, "method.simopt.episodes": 1}, target=target)
+    assert len(target.seeds) == 1
+
+
+def test_trainings_under_the_threshold_are_retried_and_the_best_is_kept(tmp_path):
+    overrides = {"method.name": "prior", "method.prior.retries": 2, "learner.cma.threshold": 1e9}
+    done = run(tmp_path, overrides, REACH)
+    scores = [done.result(step)["score"] for step in done.steps if step.startswith("start/")]
+    assert len(set(scores)) == 3
+    assert done.history.simulated_return[0] == max(scores)
+
+
+def test_a_chirp_is_gentle_and_more_episodes_repeat_none(tmp_path, furuta):
+    study = Study.load("furuta/identify", target=(target := Counting()))
+    study.record("chirp", 1, tmp_path)
+    episodes = study.record("chirp", 2, tmp_path).episodes.values()
+    assert len(target.seeds) == 2
+    for episode in episodes:
+        assert episode.outcome == "complete"
+        assert np.nanmax(np.abs(episode.columns["voltage"])) == pytest.approx(0.9, abs=0.01)
+    with pytest.raises(InputError, match="another policy"):
+        study.record("swing-up", 2, tmp_path)
+    with pytest.raises(InputError, match="Did you mean 'swing-up'"):
+        Study.load("furuta/identify", target=HeldOut()).record("swingup", 1, tmp_path / "other")
