@@ -38,5 +38,5 @@ def test_the_windows_show_the_log_and_a_replay_that_follows_it(identified, chirp
 
 @pytest.mark.parametrize("plot", [plots.posterior, plots.marginals, plots.windows])
 def test_a_run_without_inference_says_so(finished, plot):
-    with pytest.raises(InputError, match="no posterior|no windows"):
+    with pytest.raises(InputError, match=r"no posterior|no windows"):
         plot(finished)

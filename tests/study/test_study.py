@@ -102,7 +102,8 @@ def test_an_override_is_toml_or_a_bare_string():
 @pytest.mark.parametrize("name", bundled_studies())
 def test_bundled_studies_cover_their_twins_values(name):
     study = Study.load(name)
-    assert study.space.contains([study.env.twin.parameters[n] for n in study.space.names])
+    hidden = {**study.env.nominal, **study.env.twin.parameters}
+    assert study.space.contains([hidden[name] for name in study.space.names])
 
 
 def test_evaluate_takes_any_policy(reach):
