@@ -19,10 +19,13 @@ lint: .venv/installed
 install-check: .venv/installed
 	bash .ci/install-check
 
-# One after another, on an otherwise idle machine: about half an hour on two cores.
+# One after another, on an otherwise idle machine: about an hour on two cores.
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
-	for name in physics kernel study_time transfer; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in physics kernel study_time identification calibration; do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
+	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
+		$(BIN)/python benchmarks/transfer.py $$which || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Try: make PYTHON=python3.11")'

@@ -19,7 +19,12 @@ def block(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "made"), [("runs.md", "gp.png"), ("extending.md", "runs/own/policy.npz")]
+    ("page", "made"),
+    [
+        ("runs.md", "gp.png"),
+        ("extending.md", "runs/own/policy.npz"),
+        ("inference.md", "windows.png"),
+    ],
 )
 def test_the_examples_run(page, made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -37,7 +42,9 @@ def test_every_option_is_documented():
     models = [StudyFile, Uncertain, TargetChoice, Compute]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
-        "studies.md": {key for model in models for key in model.model_fields},
+        "studies.md inference.md": {key for model in models for key in model.model_fields},
         "envs.md": {field.name for field in fields(Env) if field.init},
     }.items():
-        assert keys <= set(re.findall(r"\w+", (DOCS / page).read_text()))
+        assert keys <= set(
+            re.findall(r"\w+", "".join((DOCS / p).read_text() for p in page.split()))
+        )

@@ -33,7 +33,7 @@ def judge(
     `share` is the worst of these. Pooled, the swing of a free joint would hide a wrong motor.
     """
     env, shares = evidence.windows.simulator.env, _shares(evidence, fit, len(recordings))
-    share, (worst, state) = float(shares.max()), np.unravel_index(shares.argmax(), shares.shape)
+    share, (worst, state) = float(shares.max()), divmod(int(shares.argmax()), shares.shape[1])
     if share <= threshold:
         return {"share": share, "misfit": False, "advice": None}
     text = (

@@ -6,7 +6,7 @@ from typing import Any
 from sim2real.domain import Point
 from sim2real.errors import require
 from sim2real.inference.scoring import preview, score
-from sim2real.inference.windows import for_scoring
+from sim2real.inference.windows import for_fitting, for_scoring
 from sim2real.logs import Recording, write_csv
 from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
@@ -51,10 +51,10 @@ def identify(
     inference.publish(lab)
 
     def validate(_: int) -> dict[str, Any]:
-        longest = max(range(len(scored)), key=lambda index: len(scored[index]))
+        windows = for_fitting(lab.simulator, held_back, lab.space, domain, method)
         return {
             "score": score(lab.simulator, held_back, distribution, method),
-            "preview": preview(scored[longest], [held_back[longest].name], distribution),
+            "preview": preview(windows, [each.name for each in held_back], distribution),
         }
 
     result: dict[str, Any] = {"validation": None, "validation_step": None}

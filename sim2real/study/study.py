@@ -16,7 +16,7 @@ from sim2real.env.folders import find_env
 from sim2real.episodes import summarise
 from sim2real.errors import require
 from sim2real.learners import Learner
-from sim2real.methods import Lab, Method, offline
+from sim2real.methods import NPDR, Lab, Method, offline
 from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of
@@ -147,15 +147,15 @@ class Study:
 
         It uses the study's method if that infers from windows, and `[method.npdr]` otherwise.
         """
-        name = self._parts["method"].name if isinstance(self.method, Inferring) else "npdr"
-        changes: dict[str, Any] = (
-            {} if isinstance(self.method, Inferring) else {"method.name": name}
-        )
+        if not isinstance(self.method, Inferring):
+            study = Study(merge(self._table, {"method.name": "npdr"}), self._base, name=self.name)
+            return study.identify(logs, validate, folder, calibrate=calibrate, progress=progress)
         if calibrate and not getattr(self.method, "calibration", 0):
-            require(name in ("npdr", "bayessim"), f"{name} gives no posterior to calibrate.")
-            changes |= {"method.name": name, f"method.{name}.calibration": 200}
-        if changes:
-            study = Study(merge(self._table, changes), self._base, name=self.name)
+            require(
+                isinstance(self.method, NPDR), "a point estimate gives no posterior to calibrate."
+            )
+            method = self.method.model_copy(update={"calibration": 200})
+            study = Study(self._table, self._base, name=self.name, method=method)
             return study.identify(logs, validate, folder, progress=progress)
         fitted, held_back = (read_recordings(s, self.env, self.logs) for s in (logs, validate))
         require(fitted, "there is no log to infer from. Name at least one.")
