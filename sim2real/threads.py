@@ -1,6 +1,7 @@
-"""One budget of threads for the whole library."""
+"""One budget of threads for the whole library, and keeping other libraries within it."""
 
 import os
+import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,11 +43,15 @@ def serial_algebra() -> Iterator[None]:
 
 
 @contextmanager
-def contained_torch(seed: int) -> Iterator[None]:
-    """Seeded, on one thread and quiet, with torch's global state put back afterwards."""
+def contained(seed: int) -> Iterator[None]:
+    """Seeded, on one thread and quiet, with global state put back afterwards.
+
+    Imports count too: scikit-learn's draws from `random`, and sbi's turns off torch's checks.
+    """
     import torch
 
-    threads = torch.get_num_threads()
+    threads, draws = torch.get_num_threads(), random.getstate()
+    checks = torch.distributions.Distribution._validate_args
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad():
         warnings.simplefilter("ignore")
         torch.default_generator.manual_seed(seed)
@@ -55,3 +60,5 @@ def contained_torch(seed: int) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
+            torch.distributions.Distribution.set_default_validate_args(checks)
+            random.setstate(draws)

@@ -10,7 +10,7 @@ import numpy as np
 from sim2real.domain.space import Array
 from sim2real.errors import require
 from sim2real.inference.proposal import Proposal, in_cube
-from sim2real.threads import contained_torch
+from sim2real.threads import contained
 
 EstimatorName: TypeAlias = Literal["mdn", "maf", "nsf"]
 
@@ -100,7 +100,7 @@ def estimate(
         "the units of the logs, narrow the ranges, or raise the env's substeps.",
     )
     points, features, split = points[sound], features[sound], sound.sum() - calibration
-    with contained_torch(seed):
+    with contained(seed):
         estimator = _train(points[:split], features[:split], kind, epochs)
         draws, logs = estimator.sample(observed, 10 * SAMPLES)
         ranks = []

@@ -26,18 +26,18 @@ def score(
 ) -> dict[str, Any]:
     """The RMS window error of the estimate, of the nominal model and of the median sample.
 
-    An error is None where there is no window or a replay diverged.
+    Every window counts the same, whatever its log's rate. An error is None where there is no window
+    or a replay diverged.
     """
     domains = _contenders(simulator.env, distribution)
-    squares, count, windows = np.zeros(len(domains)), 0, 0
+    squares, windows = np.zeros(len(domains)), 0
     for recording in recordings:
         cut = for_scoring(simulator, recording, distribution.space, domains[0], options)
         for first in range(0, len(cut), 16):
             errors = cut.take(np.arange(first, min(first + 16, len(cut)))).errors(domains)
-            squares += np.nan_to_num((errors**2).sum(axis=(1, 2, 3)), nan=np.inf, posinf=np.inf)
-            count += errors[0].size
+            squares += (errors**2).mean(axis=(2, 3)).sum(axis=1)
         windows += len(cut)
-    rms = np.sqrt(squares / count) if count else np.full(len(domains), np.inf)
+    rms = np.nan_to_num(np.sqrt(squares / (windows or np.nan)), nan=np.inf, posinf=np.inf)
     figures = {"rmse": rms[0], "nominal_rmse": rms[1], "sample_rmse": np.median(rms[2:])}
     units = dict.fromkeys(simulator.env.states[i].unit for i in compared(simulator.env))
     return {key: float(x) if np.isfinite(x) else None for key, x in figures.items()} | {

@@ -12,6 +12,7 @@ from sim2real.domain.space import Array
 from sim2real.inference.evidence import Evidence, each_window
 from sim2real.inference.noise import Noise
 from sim2real.inference.proposal import Proposal
+from sim2real.threads import contained
 
 Summary: TypeAlias = Callable[[Array], Array]
 """(n, windows, errors) to (n, features)."""
@@ -30,7 +31,8 @@ def learned(
     Those are free of noise, which enters as the least penalty. Shown the noise, the regression
     would learn to cancel the few residuals that it is made of, and be sure of a wrong answer.
     """
-    from sklearn.linear_model import RidgeCV
+    with contained(0):
+        from sklearn.linear_model import RidgeCV
 
     points = proposal.sample(PILOT, rng)
     errors = evidence.errors(points).reshape(PILOT, -1)

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from sim2real.domain.space import Array
-from sim2real.threads import contained_torch
+from sim2real.threads import contained
 
 Acquisition = Literal["ei", "ucb", "pi"]
 
@@ -36,7 +36,7 @@ def believe(
     import torch
     from botorch.acquisition import analytic as acq
 
-    with contained_torch(seed):
+    with contained(seed):
         x, y = torch.tensor(points, dtype=torch.double), torch.tensor(scores, dtype=torch.double)
         model = _fit(x, y)
         fitted = model.posterior(x).mean.detach()[:, 0]

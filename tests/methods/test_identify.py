@@ -1,6 +1,8 @@
 """From logs to a posterior, its diagnostics, and a policy."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -185,3 +187,21 @@ def test_the_real_qube_leaves_its_mass_scale_open_and_a_flipped_voltage_is_found
     assert any({"arm_mass", "pole_mass", "motor_resistance"} <= set(group) for group in groups)
     s = study.identify(log.assign(voltage=-log.voltage), (), tmp_path / "flipped").summary
     assert s["misfit"] and "sign of voltage" in s["warnings"][0]
+
+
+def test_a_new_process_keeps_its_global_state_and_its_working_folder(chirps, tmp_path):
+    code = f"""
+import random, numpy, torch, sim2real
+def state():
+    checks = torch.distributions.Distribution._validate_args
+    return random.getstate(), str(numpy.random.get_state()), torch.get_rng_state().tolist(), checks
+before = state()
+study = sim2real.Study.load({str(LAG)!r}, {{"method.npdr.rounds": 1}})
+study.identify({str(chirps.folder)!r}, (), "run")
+print(state() == before)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("True\n", "")
+    assert [file.name for file in tmp_path.iterdir()] == ["run"]
