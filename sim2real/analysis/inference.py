@@ -33,7 +33,7 @@ def posterior(
     means that the data fixes a combination of the two better than either.
     """
     rounds = run.posteriors
-    require(rounds, f"{run.folder} has no posterior. It takes npdr, bayessim or `identify`.")
+    require(rounds, f"{run.folder} has no posterior. Only npdr and bayessim give one.")
     require(step is None or step in rounds, unknown("step", str(step), rounds))
     samples = run.posterior() if step is None else rounds[step]
     ranges = [samples.space[name] for name in parameters or samples.space.names]

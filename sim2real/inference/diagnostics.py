@@ -93,6 +93,10 @@ def sentences(findings: Mapping[str, Any], space: Space) -> list[str]:
             f"There are only {findings['fit']['fitted_windows']} windows to judge the noise by, so "
             "the result is rough. Record for longer."
         )
+    if not findings["fit"]["windows"]:
+        texts.append(
+            "The fit has no window error, since no whole window is stable and free of gaps."
+        )
     if count := findings["failed_simulations"]:
         texts.append(
             f"{count:,} simulations diverged and were left out of the inference. If the robot may "
@@ -101,7 +105,7 @@ def sentences(findings: Mapping[str, Any], space: Space) -> list[str]:
     if findings["outside"]:
         texts.append(
             "The data lies outside all that was simulated, so the samples are merely the nearest "
-            "simulations. Widen the ranges, or check the logs and the env's equations."
+            "simulations. Widen the ranges or drop the `prior`, or check the logs and the env."
         )
     if (check := findings["calibration"]) and not check["passed"]:
         texts.append(

@@ -12,7 +12,8 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.inference.evidence import Evidence, search
 from sim2real.inference.series import compared
-from sim2real.inference.windows import Windowing, for_fitting
+from sim2real.inference.windowing import Windowing
+from sim2real.inference.windows import for_fitting
 from sim2real.logs import Recording
 
 MOST_SUSPECTS = 16
@@ -41,10 +42,10 @@ def judge(
         f"{env.states[compared(env)[state]].name} in {recordings[worst].name}, the best fit's "
         f"error is {share:.0%} of that of predicting no motion, and the limit is {threshold:.0%}. "
     )
-    groups = {"the logs": range(len(recordings)), recordings[worst].name: range(worst, worst + 1)}
+    groups = [range(len(recordings)), range(worst, worst + 1)][: len(recordings)]
     few, found = options.model_copy(update={"max_windows": 60}), []
-    for cause, factors in islice(_suspects(env), MOST_SUSPECTS):
-        for label, group in islice(groups.items(), len(recordings)):
+    for cause, remedy, factors in islice(_suspects(env), MOST_SUSPECTS):
+        for group in groups:
             changed = [_scaled(r, factors) if i in group else r for i, r in enumerate(recordings)]
             cut = for_fitting(
                 evidence.windows.simulator, changed, prior.space, evidence.domains(fit), few
@@ -52,14 +53,18 @@ def judge(
             other = Evidence.of(cut, prior.space)
             point = search(other, prior, 0, starts=2)
             new = _shares(other.relaxed(point), point, len(recordings)).max()
-            found.append((new, cause.replace("{where}", label)))
+            if len(group) < len(recordings):
+                found.append((new, f"In that log alone, {cause}. Correct it or leave it out."))
+            else:
+                found.append((new, f"It seems that {cause}. Under [logs.columns], {remedy}."))
     new, cause = min(found)
     if new <= min(threshold, share / 2):
         text += f"{cause} That brings the error down to {new:.0%}."
     else:
         text += (
             "Check the logs' signs, units, offsets and time stamps. Otherwise widen the ranges, "
-            "add what the env's equations lack, or record larger motions."
+            "add what the env's equations lack, raise its substeps if replays diverge, or "
+            "record larger motions."
         )
     return {"share": share, "misfit": True, "advice": text}
 
@@ -73,20 +78,21 @@ def _shares(evidence: Evidence, fit: Array, count: int) -> Array:
     return np.sqrt(sums[:, 0] / np.maximum(sums[:, 1], floor[:, None]))
 
 
-def _suspects(env: Env) -> Iterator[tuple[str, dict[str, float]]]:
+def _suspects(env: Env) -> Iterator[tuple[str, str, dict[str, float]]]:
+    """A cause, its remedy, and the factors that undo it."""
     states = [env.states[i] for i in compared(env)]
     for unit, (short, word, factor) in _MISTAKEN_UNITS.items():
         if names := [state.name for state in states if state.unit == unit]:
             yield (
-                f"In {{where}}, {' and '.join(names)} seem to be in {word}: "
-                f'give each unit = "{short}" under [logs.columns].',
+                f"{' and '.join(names)} {'are' if names[1:] else 'is'} in {word}",
+                f'give {"each" if names[1:] else "it"} unit = "{short}"',
                 dict.fromkeys(names, factor),
             )
     # With one state and one action, flipping either comes to the same.
     for name in [a.name for a in env.actions] + [s.name for s in states if len(states) > 1]:
         yield (
-            f"In {{where}}, the sign of {name} seems to be flipped: "
-            f"write {name} = {{ sign = -1 }} under [logs.columns].",
+            f"the sign of {name} is flipped",
+            "give it sign = -1, or take that away if it has it",
             {name: -1.0},
         )
 

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from sim2real.domain import Distribution, Gaussian, Samples, Space, Uniform
+from sim2real.domain import Distribution, Gaussian, Range, Samples, Space, Uniform
 from sim2real.domain.space import Array
 from sim2real.inference.evidence import straightened
 
@@ -30,7 +30,11 @@ def smoothed(prior: Distribution) -> Distribution:
     """Samples have no density. Their Gaussian is widened, since the ranges cut some of it off."""
     if not isinstance(prior, Samples):
         return prior
-    return gaussian_over(straightened(prior.space), np.asarray(prior.values), 1.25)
+    smooth = Space(
+        Range(each.name, each.low - 0.5, each.high + 0.5) if each.scale == "integer" else each
+        for each in straightened(prior.space)
+    )
+    return gaussian_over(smooth, np.asarray(prior.values), 1.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +57,7 @@ class Proposal:
 
         The focus covers that too, so that one overconfident round cannot lose the robot for good.
         """
-        space = straightened(prior.space)
+        space, prior = straightened(prior.space), smoothed(prior)
         if posterior is None:
             return cls(prior, space)
         points = space.to_unit(posterior)

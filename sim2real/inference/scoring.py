@@ -10,7 +10,8 @@ from sim2real.domain import Distribution
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.inference.series import compared
-from sim2real.inference.windows import Windowing, Windows, for_scoring
+from sim2real.inference.windowing import Windowing
+from sim2real.inference.windows import Windows, for_scoring
 from sim2real.logs import Recording
 from sim2real.simulators import Simulator
 

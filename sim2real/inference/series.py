@@ -46,6 +46,21 @@ def hidden(env: Env) -> list[int]:
     return [i for i, s in enumerate(env.states) if s.name not in read and s.rate_of not in read]
 
 
+def noise_levels(env: Env, recordings: Sequence[Recording]) -> Array:
+    """The deviation of each compared state's readings. A median ignores the kinks of commands."""
+    levels = []
+    for state in (env.states[i] for i in compared(env)):
+        rough = np.concatenate([np.diff(x, 4) for x, _ in stretches_of(recordings, state.name)])
+        median = np.median(np.abs(rough)) if len(rough) else 0.0
+        levels.append(max(median / (0.6745 * np.sqrt(70)), state.resolution / 2, 1e-12))
+    return np.array(levels)
+
+
+def stretches_of(recordings: Sequence[Recording], name: str) -> list[tuple[Array, float]]:
+    """Every stretch of one signal, with its rate."""
+    return [(stretch[name], each.rate) for each in recordings for stretch in each.stretches]
+
+
 def lay_out(
     env: Env, recordings: Sequence[Recording], rate: float, past: float, smoothing: float
 ) -> Series:

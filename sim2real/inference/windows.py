@@ -9,13 +9,12 @@ from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from sim2real.domain import Space
 from sim2real.domain.space import Array
 from sim2real.inference.series import Rows, Series, compared, hidden, lay_out
+from sim2real.inference.windowing import Windowing
 from sim2real.logs import Recording
-from sim2real.options import Options
 from sim2real.simulators import Simulator
 
 POINTS = 10
@@ -26,12 +25,6 @@ MAX_GROWTH = 20.0
 
 MAX_RATE = 1000.0
 """Faster logs are resampled to this rate in Hz, or to the env's if that is higher."""
-
-
-class Windowing(Options):
-    window: float = Field(default=0.5, gt=0, le=600)
-    smoothing: float = Field(default=0.036, ge=0, le=60)
-    max_windows: int = Field(default=1000, ge=10, le=20_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +143,7 @@ def for_fitting(
     """Back-to-back windows, shortened where the motion is unstable. There may be none."""
     rate = min(max(each.rate for each in recordings), max(MAX_RATE, simulator.env.rate))
     series = _series(simulator, recordings, rate, space, options)
-    steps = max(2, round(options.window * rate))
+    steps = max(2, round(options.seconds * rate))
     every = max(1, round(steps / POINTS))
     points = round(steps / every)
     # At the very start, the derivative is one-sided and the earlier commands are a guess.
@@ -176,7 +169,7 @@ def for_scoring(
     """
     env = simulator.env
     series = _series(simulator, [recording], recording.rate, space, options)
-    steps = max(2, round(options.window * recording.rate))
+    steps = max(2, round(options.seconds * recording.rate))
     firsts = np.array(
         [row for a, z, _ in series.stretches for row in range(a, z - steps + 1, steps)], np.intp
     )
@@ -203,7 +196,7 @@ def _series(
 ) -> Series:
     env = simulator.env
     delay = space["action_delay"].high if "action_delay" in space.names else env.action_delay
-    past = 2 * max(options.window, delay)  # time to run hidden states in, and to fill the delay
+    past = 2 * max(options.seconds, delay)  # time to run hidden states in, and to fill the delay
     return lay_out(env, recordings, rate, past, options.smoothing)
 
 

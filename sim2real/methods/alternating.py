@@ -7,9 +7,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sim2real.domain import Point, describe
-from sim2real.errors import require
+from sim2real.errors import InputError, require
+from sim2real.inference.windowing import TooLittle
 from sim2real.logs import Recording
-from sim2real.methods.fitting import Fitting, Inference, TooLittle, usable
+from sim2real.methods.fitting import Fitting, Inference, usable
 from sim2real.methods.lab import Answer, Lab
 from sim2real.options import Count, Options
 
@@ -43,6 +44,8 @@ class Inferring(Schedule, Fitting):
         )
         recordings = list(lab.reused)
         inference = self.infer(lab, "logs", recordings) if recordings else None
+        if inference and inference.findings["misfit"]:
+            raise InputError(f"target.reuse: {inference.findings['advice']} No episode was spent.")
         answer = self._train(lab, "start", inference, None, {})
 
         for i, count in self.turns(lab):
@@ -75,7 +78,7 @@ class Inferring(Schedule, Fitting):
         training = lab.train(name, distribution, start, self.retries if inference else 0)
         if inference:
             kind = "point" if isinstance(distribution, Point) else "posterior"
-            row |= {"rmse": inference.findings["fit"]["rmse"]}
+            row |= {key: inference.findings["fit"][key] for key in ("rmse", "share")}
             inference.publish(lab, warn=False)
         answer = Answer(training.policy, distribution, kind)
         if last:

@@ -14,13 +14,12 @@ from sim2real.domain import Distribution, Point, Samples, describe
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.episodes import Episode
-from sim2real.errors import InputError
 from sim2real.inference import diagnostics, misfit
 from sim2real.inference.evidence import Evidence, descend, search
 from sim2real.inference.noise import Noise
 from sim2real.inference.scoring import preview, score
-from sim2real.inference.series import compared
-from sim2real.inference.windows import Windowing, Windows, for_fitting
+from sim2real.inference.windowing import TooLittle, Windowing, subject
+from sim2real.inference.windows import for_fitting
 from sim2real.logs import Recording
 from sim2real.methods.lab import Lab
 
@@ -28,10 +27,6 @@ PUBLISHED = ("misfit", "fit", "undetermined", "pressed", "calibration")
 """The findings that go into a run's summary."""
 
 FEWEST_ROWS = 10
-
-
-class TooLittle(InputError):
-    """The recordings are too short or too still to infer anything from."""
 
 
 class Fitting(Windowing):
@@ -68,11 +63,13 @@ class Fit:
         def cut(values: Array) -> Evidence:
             domain = lab.env.domains(lab.space.named(values))
             windows = for_fitting(lab.simulator, recordings, lab.space, domain, options)
-            _check_enough(windows, recordings, options.window)
+            if len(windows) < 2:
+                raise TooLittle(f"{subject(recordings)} is too short between its gaps.")
             return Evidence.of(windows, lab.space)
 
         if not recordings:
             raise TooLittle("every episode ended within its first few steps.")
+        options = options.suited(lab.env, recordings)
         first, inputs = cut(lab.prior.center), {"logs": digest_of(recordings)}
         rough = lab.step(f"{name}/guess", lambda seed: search(first, lab.prior, seed), inputs)
         plain = cut(first.space.from_unit(rough))
@@ -107,10 +104,15 @@ class Fit:
             ranks = rounds[-1]["ranks"] if rounds else None
             return {
                 "estimate": estimate.tolist(),
+                "logs": [digest_of([each]) for each in self.recordings],
                 "misfit": self.verdict["misfit"],
                 "advice": self.verdict["advice"],
                 "fit": score(lab.simulator, self.recordings, distribution, self.options)
-                | {"share": self.verdict["share"], "fitted_windows": len(windows)},
+                | {
+                    "share": self.verdict["share"],
+                    "fitted_windows": len(windows),
+                    "window": self.options.window,
+                },
                 "undetermined": groups,
                 "pressed": diagnostics.pressed(lab.env, distribution, loose),
                 "calibration": None if ranks is None else diagnostics.calibration(ranks, space),
@@ -151,24 +153,3 @@ def digest_of(recordings: Sequence[Recording]) -> str:
             for name in sorted(stretch):
                 digest.update(np.asarray(stretch[name], "<f8").tobytes())
     return digest.hexdigest()[:16]
-
-
-def _check_enough(windows: Windows, recordings: Sequence[Recording], window: float) -> None:
-    series, env = windows.series, windows.simulator.env
-    subject = recordings[0].name if len(recordings) == 1 else f"the set of {len(recordings)} logs"
-    seconds = windows.lengths.sum() * windows.every / series.rate
-    if seconds < 1.5 * window:
-        raise TooLittle(
-            f"{subject} is too short: {seconds:.2g} s can be replayed, and inference takes two "
-            f"windows of {window:g} s. Record for longer, or lower the method's `window`."
-        )
-    columns = compared(env)
-    noise = np.sqrt(np.mean(series.spread[windows.firsts][:, columns] ** 2, axis=0))
-    floor = np.maximum(noise, [env.states[i].resolution for i in columns])
-    motion = np.sqrt((windows.motion**2).sum(axis=(0, 1)) / windows.inside.sum())
-    if np.all(motion <= 3 * floor + 1e-12):
-        raise TooLittle(
-            f"{subject} shows no motion beyond the sensors' noise, in "
-            f"{', '.join(env.states[i].name for i in columns)}. Record the robot while it moves, "
-            "and check that [logs.columns] names the right columns."
-        )

@@ -11,7 +11,7 @@ from sim2real.domain.space import Array
 from sim2real.errors import InputError
 from sim2real.inference.density import EstimatorName, estimate
 from sim2real.inference.noise import Noise
-from sim2real.inference.proposal import Proposal, smoothed
+from sim2real.inference.proposal import Proposal
 from sim2real.inference.summaries import SUMMARIES, SummaryName
 from sim2real.logs import Recording
 from sim2real.methods.alternating import Inferring
@@ -45,7 +45,7 @@ class NPDR(Inferring):
         self, fit: Fit, noise: Noise, last: Array | None, checks: int, seed: int
     ) -> dict[str, Any]:
         evidence, rng = fit.evidence, np.random.default_rng(seed)
-        proposal = Proposal.after(smoothed(fit.lab.prior), last, (fit.point, noise.covariance))
+        proposal = Proposal.after(fit.lab.prior, last, (fit.point, noise.covariance))
         summarise = SUMMARIES[self.summary](evidence, noise, proposal, rng)
         points = proposal.sample(self.simulations + checks, rng)
         features = np.vstack(

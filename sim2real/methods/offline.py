@@ -38,7 +38,7 @@ def identify(
     recordings: Sequence[Recording],
     held_back: Sequence[Recording],
 ) -> None:
-    domain = lab.env.domains()
+    domain, method = lab.env.domains(), method.suited(lab.env, recordings)
     scored = [for_scoring(lab.simulator, each, lab.space, domain, method) for each in held_back]
     require(
         not held_back or any(scored),
@@ -63,8 +63,7 @@ def identify(
         name = f"validation/{digest_of(held_back)}"
         result = {"validation": lab.step(name, validate)["score"], "validation_step": name}
         _caution(lab, result["validation"], recordings, held_back)
-    repairs = {each.name: list(each.repairs) for each in [*recordings, *held_back] if each.repairs}
-    bench.progress.finish(result | {"repairs": repairs})
+    bench.progress.finish(result)
 
 
 def _caution(
@@ -74,7 +73,7 @@ def _caution(
     if ours is None or (nominal is not None and ours >= nominal):
         lab.warn(
             "The estimate predicts the validation logs no better than the nominal values do. "
-            "Fit on logs that cover the same kind of motion."
+            "Check their signs and units, or fit on logs that cover the same kind of motion."
         )
     seen = {digest_of([each]) for each in fitted}
     if twice := [each.name for each in held_back if digest_of([each]) in seen]:

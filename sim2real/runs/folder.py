@@ -87,10 +87,11 @@ def _update_manifest(folder: Path, provenance: Mapping[str, Any]) -> None:
             _check_same(folder, old, provenance)
             budget = provenance["study"]["target"]["episodes"]
             spent = tally(read_records(folder))["target_episodes"]
+            flag = "--episodes " if old.get("command") == "record" else "--set target.episodes="
             require(
                 budget >= spent,
                 f"{folder} has spent {spent} target episodes, over the budget of {budget}. "
-                f"Continue it with --set target.episodes={old['study']['target']['episodes']}, "
+                f"Continue it with {flag}{old['study']['target']['episodes']}, "
                 "or choose a new folder with --out.",
             )
     versions, known = _versions(), old.get("versions", [])

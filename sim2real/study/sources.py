@@ -1,4 +1,4 @@
-"""What a study takes from elsewhere: logs, the episodes of runs, and a run's posterior."""
+"""What a study takes from elsewhere: logs, the episodes of runs, and policies."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from sim2real.domain import Range, Samples, Space, Uniform
 from sim2real.env import Env
 from sim2real.errors import require, unknown
 from sim2real.logs import LogOptions, Recording, describe_log, read_log
@@ -29,7 +28,6 @@ Source: TypeAlias = "str | Path | Run | pd.DataFrame"
 
 LOG_SUFFIXES = (".csv", ".tsv", ".npz", ".mat", ".json", ".jsonl")
 MAX_LOGS = 10_000
-FEWEST_SAMPLES = 100
 
 
 def locate(name: str, base: Path) -> Path:
@@ -102,29 +100,23 @@ def find_policy(policy: str | Path | Parametric, env: Env) -> Parametric:
     return policy
 
 
-def read_prior(folder: Path, ranges: Sequence[Range], env: Env) -> Samples:
-    """A run's inferred parameters, within `ranges` where they share a name, and uniform elsewhere.
-
-    All of the run's parameters come along: the logs may fix them only in combination.
-    """
-    run = open_run(folder)
-    require(not run.summary.get("misfit"), f"{folder} ended in a misfit. Mend that first.")
-    posterior = run.posterior()
-    for each in posterior.space:
-        env.parameter(each.name)
-    space = Space({each.name: each for each in [*posterior.space, *ranges]}.values())
-    rows = np.asarray(posterior.values)
-    rows = np.tile(rows, (4000 // len(rows) or 1, 1))
-    values = Uniform(space).sample(len(rows), 0)
-    values[:, : rows.shape[1]] = rows
-    columns = space.named(values).values()
-    outside = [
-        r.name for r, x in zip(space, columns, strict=True) if min(x) < r.low or max(x) > r.high
+def packed(recordings: Sequence[Recording]) -> list[dict[str, Any]]:
+    """As a journal step can store them."""
+    return [
+        vars(each)
+        | {"names": list(each.stretches[0])}
+        | {"stretches": [np.array([part[n] for n in each.stretches[0]]) for part in each.stretches]}
+        for each in recordings
     ]
-    values = values[space.contains(values)]
-    require(
-        len(values) >= FEWEST_SAMPLES,
-        f"nearly all of {folder} lies outside this study's range of {', '.join(outside)}. "
-        "Widen the range, or take it out of [parameters].",
-    )
-    return Samples(space, values)
+
+
+def unpacked(stored: Sequence[Mapping[str, Any]]) -> list[Recording]:
+    return [
+        Recording(
+            each["name"],
+            each["rate"],
+            tuple(dict(zip(each["names"], part, strict=True)) for part in each["stretches"]),
+            tuple(each["repairs"]),
+        )
+        for each in stored
+    ]

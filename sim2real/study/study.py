@@ -9,13 +9,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sim2real.domain import Distribution, Range, Samples, Space, Uniform
+from sim2real.domain import Range, Space, Uniform
 from sim2real.env import load_env
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.folders import find_env
 from sim2real.episodes import summarise
 from sim2real.errors import require
 from sim2real.learners import Learner
+from sim2real.logs import Recording
 from sim2real.methods import NPDR, Lab, Method, offline
 from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
@@ -33,8 +34,9 @@ from sim2real.simulators import CompiledSimulator
 from sim2real.storage import digest
 from sim2real.study.components import choose, located, wrap
 from sim2real.study.file import find_study, merge, read_study
+from sim2real.study.priors import PRIOR_FILE, Inherited
 from sim2real.study.schema import MAX_EPISODES, StudyFile
-from sim2real.study.sources import Source, find_policy, locate, read_prior, read_recordings
+from sim2real.study.sources import Source, find_policy, locate, packed, read_recordings, unpacked
 from sim2real.targets import HeldOut, Target, play
 from sim2real.threads import serial_algebra
 
@@ -79,7 +81,8 @@ class Study:
         }
         self.method, self.learner, self.target = (part.instance for part in self._parts.values())
         self._ignored = getattr(self.method, "ignores", ())
-        self.prior = self._prior(ranges)
+        self._inherited = self._inherit(ranges)
+        self.prior = self._inherited.samples if self._inherited else Uniform(Space(ranges))
         self.space = self.prior.space
         self._parts["method"].check(self.space, self.budget)
         self._parts["learner"].check(self.env)
@@ -105,8 +108,9 @@ class Study:
         base = Path(provenance["base"])
         if not base.is_dir():
             base = run.folder / provenance["base_from_run"]
+        kept = {"prior": run.folder / PRIOR_FILE} if (run.folder / PRIOR_FILE).exists() else {}
         with located(f"the study of {run.folder}"):
-            return cls(merge(provenance["study"], overrides or {}), base, **objects)
+            return cls(merge(provenance["study"], {**kept, **(overrides or {})}), base, **objects)
 
     def __repr__(self) -> str:
         return f"<Study {self.name}: {self._parts['method'].name} on {', '.join(self.space.names)}>"
@@ -119,18 +123,12 @@ class Study:
         total = self.budget + target.verdict_episodes * (1 + baseline)
         if total:
             self._parts["target"].check(self.env)
-        with located("target.reuse"):
-            paths = (
-                [] if "reuse" in self._ignored else [locate(p, self._base) for p in target.reuse]
-            )
-            reused = read_recordings(paths, self.env, self.logs)
-        with self._bench(folder, total, progress, extra={"reuse": digest_of(reused)}) as bench:
-            lab = Lab(bench, self.prior, self.learner, self.budget, reused)
+        with self._bench(folder, total, progress, extra={"target.reuse": target.reuse}) as bench:
+            lab = Lab(bench, self.prior, self.learner, self.budget, self._reused(bench))
+            self._note_logs(lab, lab.reused)
             for key, given in {"prior": self._file.prior, "reuse": target.reuse}.items():
                 if given and key in self._ignored:
                     lab.warn(f"{self._parts['method'].name} makes no use of `{key}`.")
-            if repairs := {each.name: list(each.repairs) for each in reused if each.repairs}:
-                lab.publish({"repairs": repairs})
             conclude(self.method, lab, bench, target.verdict_episodes, baseline)
         return open_run(folder)
 
@@ -160,10 +158,11 @@ class Study:
         fitted, held_back = (read_recordings(s, self.env, self.logs) for s in (logs, validate))
         require(fitted, "there is no log to infer from. Name at least one.")
         extra = {"logs": digest_of(fitted)}
-        label = digest([extra, self._parts["method"].identity])[:6]
+        label = digest([extra, self._table, self._parts["method"].identity])[:6]
         folder = Path(folder or f"runs/{self.name}-{label}-seed{self.seed}").expanduser()
         with self._bench(folder, 0, progress, "identify", extra) as bench:
             lab = Lab(bench, self.prior, self.learner, 0)
+            self._note_logs(lab, fitted, *held_back)
             offline.identify(self.method, lab, bench, fitted, held_back)
         return open_run(folder)
 
@@ -188,6 +187,7 @@ class Study:
         else:
             policies = [find_policy(policy, self.env)] * episodes
         label = Path(policy).stem if isinstance(policy, str | Path) else "policy"
+        label += f"-{amplitude:g}" if label == "chirp" else ""
         folder = Path(folder or f"runs/{self.name}-record-{label}-seed{self.seed}").expanduser()
         with self._bench(folder, episodes, progress, "record") as bench:
             offline.record(bench, policies)
@@ -226,11 +226,41 @@ class Study:
                 parameter.check(end)
             return Range(name, given.range[0], given.range[1], given.scale, parameter.unit)
 
-    def _prior(self, ranges: Sequence[Range]) -> Distribution:
+    def _inherit(self, ranges: Sequence[Range]) -> Inherited | None:
         if self._file.prior is None or (ranges and "prior" in self._ignored):
-            return Uniform(Space(ranges))
+            return None
         with located("prior"):
-            return read_prior(locate(self._file.prior, self._base), ranges, self.env)
+            found = Inherited.read(locate(self._file.prior, self._base), ranges, self.env)
+            require(
+                found.kind == "posterior" or not isinstance(self.method, NPDR),
+                "a point estimate leaves nothing uncertain to infer. Give its logs again, through "
+                "target.reuse or to `identify`.",
+            )
+        return found
+
+    def _reused(self, bench: Bench) -> list[Recording]:
+        """Read at the first start and kept, since a run that is reused may go on growing."""
+        paths = [locate(path, self._base) for path in self._file.target.reuse]
+        if not paths or "reuse" in self._ignored:
+            return []
+        with located("target.reuse"):
+            stored = bench.step(
+                "reuse",
+                lambda _: packed(read_recordings(paths, self.env, self.logs)),
+                {},
+                "decision",
+            )
+        return unpacked(stored)
+
+    def _note_logs(self, lab: Lab, fitted: Sequence[Recording], *others: Recording) -> None:
+        if repairs := {each.name: each.repairs for each in [*fitted, *others] if each.repairs}:
+            lab.publish({"repairs": repairs})
+        seen = self._inherited.logs if self._inherited else ()
+        if twice := [each.name for each in fitted if digest_of([each]) in seen]:
+            lab.warn(
+                f"The prior came from {twice[0]} too, so that counts twice and the intervals are "
+                "too narrow. Give each log only once."
+            )
 
     @contextmanager
     def _bench(
@@ -248,7 +278,7 @@ class Study:
             resolved["prior"] = str(locate(self._file.prior, self._base))
         if command != "run":
             resolved["target"]["episodes"] = episodes
-        samples = self.prior.values if isinstance(self.prior, Samples) else None
+        samples = self._inherited.samples.values if self._inherited else None
         identity = {"command": command, "seed": self.seed, "parameters": self.space.names}
         identity |= {"prior": None if samples is None else digest(samples), **(extra or {})}
         identity |= {f"parameters.{name}": table for name, table in resolved["parameters"].items()}
@@ -272,6 +302,8 @@ class Study:
             serial_algebra(),
             closing(Progress(folder, episodes, show)) as progress,
         ):
+            if self._inherited:
+                self._inherited.save(folder)
             journal = Journal(folder, self.seed, self.learner)
             yield Bench(self.env, simulator, self.target, journal, progress)
 

@@ -11,7 +11,8 @@ from sim2real import Parameter, State, Study
 from sim2real.domain import Point, Range, Space, Uniform
 from sim2real.inference.evidence import Evidence, descend, search
 from sim2real.inference.scoring import score
-from sim2real.inference.windows import MAX_GROWTH, Windowing, for_fitting
+from sim2real.inference.windowing import Windowing
+from sim2real.inference.windows import MAX_GROWTH, for_fitting
 from sim2real.logs import Recording
 from sim2real.simulators import CompiledSimulator
 from sim2real.study.sources import read_recordings

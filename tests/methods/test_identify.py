@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import LAG
 from machine import RECORDINGS
+from scipy.signal import lfilter
 
 import sim2real
 from sim2real import InputError, Study
@@ -115,6 +116,49 @@ def test_a_log_too_short_or_too_still_says_so(table, tmp_path):
     table["position"] = np.random.default_rng(0).normal(0.3, 1e-4, len(table))
     with pytest.raises(InputError, match="no motion"):
         fitted(table, tmp_path)
+
+
+@pytest.mark.parametrize(("rate", "tau", "noise"), [(2, 1.5, 0.0), (10, 60.0, 0.1)])
+def test_first_order_plants_under_steps_get_windows_that_suit_them(tmp_path, rate, tau, noise):
+    (tmp_path / "env.py").write_text(
+        "from sim2real import *\n"
+        "env = Env(parameters=[Parameter('tau', 9.0)], states=[State('x')], rate=10, steps=9,"
+        " actions=[Action('u', 0, 99, safe=0)], reward=lambda s: 0,"
+        " dynamics=lambda s, p: (s.u - s.x) / p.tau)"
+    )
+    rng, keep = np.random.default_rng(0), np.exp(-1 / rate / tau)
+    u = np.repeat(rng.choice([0.0, 20.0], 2000), round(tau * rate / 3))[:3000]
+    x = lfilter([0, 1 - keep], [1, -keep], u) + noise * rng.standard_normal(len(u))
+    log = pd.DataFrame({"time": np.arange(len(u)) / rate, "u": u, "x": x})
+    study = Study({"env": ".", "parameters.tau.range": [0.3, 200], **POINT}, tmp_path)
+    s = study.identify(log, (), tmp_path / "run").summary
+    assert s["parameters"]["tau"]["estimate"] == pytest.approx(tau, rel=0.03)
+    assert not s["misfit"]
+
+
+def test_one_flipped_log_among_several_is_named(chirps, table, tmp_path):
+    logs = [chirps.folder / "episode-1.csv", table.assign(request=-table.request)]
+    advice = fitted(logs, tmp_path)["warnings"][0]
+    assert "in table 1" in advice and "that log alone, the sign of request" in advice
+
+
+def test_a_prior_that_would_mislead_is_refused_or_warned_of(identified, chirps, table, tmp_path):
+    fitted(table, tmp_path / "point", {"parameters.mass.range": [0.5, 1.3]})
+    with pytest.raises(InputError, match="mass is pressed"):
+        Study.load(LAG, POINT | {"prior": tmp_path / "point"})
+    with pytest.raises(InputError, match="nothing uncertain"):
+        Study.load(LAG, {"prior": tmp_path / "point", "parameters.mass.range": [0.5, 1.3]})
+    s = fitted(chirps.folder / "episode-0.csv", tmp_path / "again", {"prior": identified.folder})
+    assert "counts twice" in s["warnings"][0]
+
+
+def test_a_run_outlives_its_prior_and_takes_integers_beside_it(identified, tmp_path):
+    prior = shutil.copytree(identified.folder, tmp_path / "prior")
+    overrides = {"prior": prior, "parameters.gain": {"range": [1, 3], "scale": "integer"}}
+    run = Study.load(LAG, overrides | {"target.episodes": 1}).run(tmp_path / "run")
+    assert run.summary["parameters"]["gain"]["estimate"] == 1
+    shutil.rmtree(prior)
+    assert Study.of(run).evaluate(run, 1)["pooled"]["episodes"] == 2
 
 
 def test_a_run_its_files_and_a_repeated_file_give_one_result(chirps, tmp_path):

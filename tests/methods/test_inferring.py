@@ -55,6 +55,18 @@ def test_reused_episodes_cost_nothing(tmp_path, chirps):
         run(tmp_path, POINT | {"target.reuse": chirps.folder / "episode-0.csv"})
 
 
+def test_a_reused_run_may_grow_and_a_misfit_in_one_costs_no_episode(tmp_path):
+    logs = Study.load(LAG).record("chirp", 1, tmp_path / "logs").folder
+    overrides, target = POINT | {"target.reuse": logs, "target.episodes": 1}, Counting()
+    before = result(run(tmp_path / "run", overrides))
+    Study.load(LAG).record("chirp", 2, logs)
+    assert result(run(tmp_path / "run", overrides)) == before
+    flipped = {"target.reuse": logs / "*.csv", "logs.columns.request.sign": -1}
+    with pytest.raises(InputError, match="sign of request"):
+        run(tmp_path / "flipped", overrides | flipped, target=target)
+    assert not target.seeds
+
+
 def test_what_cannot_be_used_is_said_before_any_episode(tmp_path, chirps):
     target = Counting()
     with pytest.raises(InputError, match="nothing to infer from"):

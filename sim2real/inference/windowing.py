@@ -1,0 +1,59 @@
+"""How long windows are, and whether recordings hold enough to cut any."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from sim2real.env import Env
+from sim2real.errors import InputError
+from sim2real.inference.series import compared, noise_levels, stretches_of
+from sim2real.logs import Recording
+from sim2real.options import Options
+
+USUAL_WINDOW = 0.5
+
+
+class TooLittle(InputError):
+    """The recordings are too short or too still to infer anything from."""
+
+
+class Windowing(Options):
+    window: float | None = Field(default=None, gt=0, le=1e6)
+    smoothing: float = Field(default=0.036, ge=0, le=60)
+    max_windows: int = Field(default=1000, ge=10, le=20_000)
+
+    @property
+    def seconds(self) -> float:
+        return self.window or USUAL_WINDOW
+
+    def suited(self, env: Env, recordings: Sequence[Recording]) -> Self:
+        """With `window` set. By default it doubles until motion stands out, while eight fit in."""
+        names = [env.states[i].name for i in compared(env)]
+        signals, noise = [stretches_of(recordings, n) for n in names], noise_levels(env, recordings)
+        duration = sum((len(x) - 1) / rate for x, rate in signals[0])
+        window = self.window or max(USUAL_WINDOW, 5 / max(each.rate for each in recordings))
+        if duration < 2 * window:
+            raise TooLittle(
+                f"{subject(recordings)} is too short: it lasts {duration:.2g} s, and inference "
+                f"takes two windows of {window:g} s. Record for longer, or lower `window`."
+            )
+        spread = [max(x.std() for x, _ in parts) for parts in signals]
+        if np.all(spread <= 2 * noise):
+            raise TooLittle(
+                f"{subject(recordings)} shows no motion beyond the sensors' noise, in "
+                f"{', '.join(names)}. Record the robot while it moves, and check that "
+                "[logs.columns] names the right columns."
+            )
+        while not self.window and duration >= 16 * window:
+            lagged = [[(x, round(window * rate) or 1) for x, rate in parts] for parts in signals]
+            moves = [np.concatenate([x[n:] - x[:-n] for x, n in parts]) for parts in lagged]
+            if not len(moves[0]) or np.any(np.sqrt(np.mean(np.square(moves), axis=1)) > 10 * noise):
+                break
+            window *= 2
+        return self.model_copy(update={"window": window})
+
+
+def subject(recordings: Sequence[Recording]) -> str:
+    return recordings[0].name if len(recordings) == 1 else f"the set of {len(recordings)} logs"
