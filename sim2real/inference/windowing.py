@@ -40,7 +40,7 @@ class Windowing(Options):
                 f"takes two windows of {window:g} s. Record for longer, or lower `window`."
             )
         spread = [max(x.std() for x, _ in parts) for parts in signals]
-        if np.all(spread <= 2 * noise):
+        if np.all(spread <= 1.3 * noise):  # a plant that follows random steps is little smoother
             raise TooLittle(
                 f"{subject(recordings)} shows no motion beyond the sensors' noise, in "
                 f"{', '.join(names)}. Record the robot while it moves, and check that "
