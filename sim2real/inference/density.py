@@ -39,13 +39,22 @@ class Estimator:
 
     def sample(self, features: Array, n: int) -> tuple[Array, Array]:
         """Those of n draws that fall inside the ranges, and the logs of their weights."""
-        import torch
-
         context = self.context(features)
-        with torch.no_grad():
-            draws = self.network.sample((n,), torch.tensor(context[None], dtype=torch.float32))
-        points = np.r_[context, 1] @ self.regression + draws[:, 0].numpy() @ self.root.T
+        draws = _draw(self.network, context[None], n)[:, 0]
+        points = np.r_[context, 1] @ self.regression + draws @ self.root.T
         return _confined(points + (self.stretch - 1) * (points - points.mean(axis=0)))
+
+
+def _draw(network: Any, contexts: Array, n: int) -> Array:
+    """(n, contexts, parameters). A flow needs much memory for each draw, and takes few at once."""
+    import torch
+    from sbi.neural_nets.estimators import ZukoFlow
+
+    given = torch.tensor(contexts, dtype=torch.float32)
+    size = max(1, 1000 // len(given)) if isinstance(network, ZukoFlow) else n
+    with torch.no_grad():
+        parts = [network.sample((min(size, n - done),), given) for done in range(0, n, size)]
+    return torch.cat(parts).numpy()
 
 
 def _confined(points: Array) -> tuple[Array, Array]:
@@ -160,7 +169,6 @@ def _train(points: Array, features: Array, kind: EstimatorName, epochs: int) -> 
             training_batch_size=256, learning_rate=3e-3, stop_after_epochs=6, max_num_epochs=epochs
         )
     held = trainer.val_indices.numpy()[:500]
-    with torch.no_grad():
-        draws = network.sample((100,), pairs[1][held]).numpy() @ root.T
+    draws = _draw(network, contexts[held], 100) @ root.T
     misses = np.sqrt(np.mean((left[held] - draws.mean(axis=0)) ** 2 / draws.var(axis=0, ddof=1)))
     return Estimator(network, mean, whitening, regression, root, float(np.clip(misses, 1, 2)))

@@ -45,7 +45,10 @@ class Inferring(Schedule, Fitting):
         recordings = list(lab.reused)
         inference = self.infer(lab, "logs", recordings) if recordings else None
         if inference and inference.findings["misfit"]:
-            raise InputError(f"target.reuse: {inference.findings['advice']} No episode was spent.")
+            raise InputError(
+                f"target.reuse: {inference.findings['advice']} No episode was spent. This run keeps "
+                "its copy of the logs, so start the mended study in a new folder with --out."
+            )
         answer = self._train(lab, "start", inference, None, {})
 
         for i, count in self.turns(lab):

@@ -13,12 +13,15 @@ import numpy as np
 from sim2real.env import Env
 from sim2real.errors import require, unknown
 from sim2real.logs import LogOptions, Recording, describe_log, read_log
+from sim2real.methods import Lab
+from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of, usable
 from sim2real.options import parse
 from sim2real.policies import Formula, Parametric, load_policy
 from sim2real.runs import Run, open_run
 from sim2real.runs.folder import MANIFEST
 from sim2real.study.file import merge
+from sim2real.study.priors import Inherited
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,23 +103,37 @@ def find_policy(policy: str | Path | Parametric, env: Env) -> Parametric:
     return policy
 
 
-def packed(recordings: Sequence[Recording]) -> list[dict[str, Any]]:
-    """As a journal step can store them."""
+def keep_recordings(bench: Bench, paths: Sequence[Path], options: LogOptions) -> list[Recording]:
+    """Read at a run's first start and kept in it, since a run that is reused may go on growing."""
+
+    def read(_: int) -> list[Any]:
+        return [
+            (
+                r.name,
+                r.rate,
+                [(list(s), np.array(list(s.values()))) for s in r.stretches],
+                r.repairs,
+            )
+            for r in read_recordings(paths, bench.env, options)
+        ]
+
     return [
-        vars(each)
-        | {"names": list(each.stretches[0])}
-        | {"stretches": [np.array([part[n] for n in each.stretches[0]]) for part in each.stretches]}
-        for each in recordings
+        Recording(name, rate, tuple(dict(zip(*s, strict=True)) for s in stretches), tuple(repairs))
+        for name, rate, stretches, repairs in bench.step("reuse", read, {}, "decision")
     ]
 
 
-def unpacked(stored: Sequence[Mapping[str, Any]]) -> list[Recording]:
-    return [
-        Recording(
-            each["name"],
-            each["rate"],
-            tuple(dict(zip(each["names"], part, strict=True)) for part in each["stretches"]),
-            tuple(each["repairs"]),
+def note_logs(
+    lab: Lab,
+    prior: Inherited | None,
+    fitted: Sequence[Recording],
+    held_back: Sequence[Recording] = (),
+) -> None:
+    """Put the repairs into the run's summary, and warn of a log that the prior has seen."""
+    if repairs := {each.name: each.repairs for each in [*fitted, *held_back] if each.repairs}:
+        lab.publish({"repairs": repairs})
+    if twice := [each.name for each in fitted if prior and digest_of([each]) in prior.logs]:
+        lab.warn(
+            f"The prior came from {twice[0]} too, so that counts twice and the intervals are too "
+            "narrow. Give each log only once."
         )
-        for each in stored
-    ]

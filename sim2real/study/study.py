@@ -16,7 +16,6 @@ from sim2real.env.folders import find_env
 from sim2real.episodes import summarise
 from sim2real.errors import require
 from sim2real.learners import Learner
-from sim2real.logs import Recording
 from sim2real.methods import NPDR, Lab, Method, offline
 from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
@@ -36,7 +35,14 @@ from sim2real.study.components import choose, located, wrap
 from sim2real.study.file import find_study, merge, read_study
 from sim2real.study.priors import PRIOR_FILE, Inherited
 from sim2real.study.schema import MAX_EPISODES, StudyFile
-from sim2real.study.sources import Source, find_policy, locate, packed, read_recordings, unpacked
+from sim2real.study.sources import (
+    Source,
+    find_policy,
+    keep_recordings,
+    locate,
+    note_logs,
+    read_recordings,
+)
 from sim2real.targets import HeldOut, Target, play
 from sim2real.threads import serial_algebra
 
@@ -123,9 +129,14 @@ class Study:
         total = self.budget + target.verdict_episodes * (1 + baseline)
         if total:
             self._parts["target"].check(self.env)
-        with self._bench(folder, total, progress, extra={"target.reuse": target.reuse}) as bench:
-            lab = Lab(bench, self.prior, self.learner, self.budget, self._reused(bench))
-            self._note_logs(lab, lab.reused)
+        reuse = [] if "reuse" in self._ignored else target.reuse
+        extra = {"target.reuse": reuse, "logs": self._table.get("logs") if reuse else None}
+        with self._bench(folder, total, progress, extra=extra) as bench:
+            with located("target.reuse"):
+                paths = [locate(path, self._base) for path in reuse]
+                reused = keep_recordings(bench, paths, self.logs) if paths else []
+            lab = Lab(bench, self.prior, self.learner, self.budget, reused)
+            note_logs(lab, self._inherited, reused)
             for key, given in {"prior": self._file.prior, "reuse": target.reuse}.items():
                 if given and key in self._ignored:
                     lab.warn(f"{self._parts['method'].name} makes no use of `{key}`.")
@@ -162,7 +173,7 @@ class Study:
         folder = Path(folder or f"runs/{self.name}-{label}-seed{self.seed}").expanduser()
         with self._bench(folder, 0, progress, "identify", extra) as bench:
             lab = Lab(bench, self.prior, self.learner, 0)
-            self._note_logs(lab, fitted, *held_back)
+            note_logs(lab, self._inherited, fitted, held_back)
             offline.identify(self.method, lab, bench, fitted, held_back)
         return open_run(folder)
 
@@ -237,30 +248,6 @@ class Study:
                 "target.reuse or to `identify`.",
             )
         return found
-
-    def _reused(self, bench: Bench) -> list[Recording]:
-        """Read at the first start and kept, since a run that is reused may go on growing."""
-        paths = [locate(path, self._base) for path in self._file.target.reuse]
-        if not paths or "reuse" in self._ignored:
-            return []
-        with located("target.reuse"):
-            stored = bench.step(
-                "reuse",
-                lambda _: packed(read_recordings(paths, self.env, self.logs)),
-                {},
-                "decision",
-            )
-        return unpacked(stored)
-
-    def _note_logs(self, lab: Lab, fitted: Sequence[Recording], *others: Recording) -> None:
-        if repairs := {each.name: each.repairs for each in [*fitted, *others] if each.repairs}:
-            lab.publish({"repairs": repairs})
-        seen = self._inherited.logs if self._inherited else ()
-        if twice := [each.name for each in fitted if digest_of([each]) in seen]:
-            lab.warn(
-                f"The prior came from {twice[0]} too, so that counts twice and the intervals are "
-                "too narrow. Give each log only once."
-            )
 
     @contextmanager
     def _bench(
