@@ -46,8 +46,8 @@ class Inferring(Schedule, Fitting):
         inference = self.infer(lab, "logs", recordings) if recordings else None
         if inference and inference.findings["misfit"]:
             raise InputError(
-                f"target.reuse: {inference.findings['advice']} No episode was spent. This run keeps "
-                "its copy of the logs, so start the mended study in a new folder with --out."
+                f"target.reuse: {inference.findings['advice']} No episode was spent. This run "
+                "keeps its copy of the logs, so start the mended study in a new folder with --out."
             )
         answer = self._train(lab, "start", inference, None, {})
 
