@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from sim2real.analysis.style import BLUE, GREEN, GREY, ORANGE, RED, figure, labelled, legend, tidy
 from sim2real.domain import Range
@@ -77,7 +77,7 @@ def gp_posterior(run: Run, iteration: int | None = None, fig: Figure | None = No
         axes.xaxis.set_major_locator(MaxNLocator(3))
         if each.scale == "log":
             axes.set_xscale("log")
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if each.width < 4 else (1,)))
+            axes.set_xticks([float(f"{x:.2g}") for x in each.from_unit([0.1, 0.5, 0.9])])
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter(NullFormatter())
         tidy(axes, xlabel=labelled(each), ylabel="" if index % columns else "score on the target")

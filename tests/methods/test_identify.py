@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import LAG
+from helpers import FIXTURES, LAG
 from machine import RECORDINGS
 from scipy.signal import lfilter
 
@@ -249,3 +249,11 @@ print(state() == before)
     )
     assert (done.stdout, done.stderr) == ("True\n", "")
     assert [file.name for file in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_stored_identification_of_format_1_opens_plots_and_serves_as_a_prior():
+    run = sim2real.open_run(FIXTURES / "identify-format-1")
+    assert run.posterior().center[0] == run.summary["parameters"]["mass"]["estimate"]
+    assert len(sim2real.plots.windows(run).axes) == 12
+    prior = Study.load(LAG, {"prior": run.folder}).prior
+    assert prior.sample(100, 0)[:, 0].mean() == pytest.approx(1.4, rel=0.05)
