@@ -254,6 +254,6 @@ print(state() == before)
 def test_a_stored_identification_of_format_1_opens_plots_and_serves_as_a_prior():
     run = sim2real.open_run(FIXTURES / "identify-format-1")
     assert run.posterior().center[0] == run.summary["parameters"]["mass"]["estimate"]
-    assert len(sim2real.plots.windows(run).axes) == 12
+    assert len(sim2real.plots.windows(run).axes) == 11  # the twelfth is cut short by the end
     prior = Study.load(LAG, {"prior": run.folder}).prior
     assert prior.sample(100, 0)[:, 0].mean() == pytest.approx(1.4, rel=0.05)
