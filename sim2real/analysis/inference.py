@@ -118,9 +118,9 @@ def marginals(run: Run, fig: Figure | None = None) -> Figure:
 
 def windows(run: Run, validation: bool = False, fig: Figure | None = None) -> Figure:
     """Recorded windows against their replays. The band shows the parameters' uncertainty alone."""
-    steps = [name for name in run.steps if name.endswith("/findings")]
-    require(steps, f"{run.folder} has fitted no windows. It takes an inference or `identify`.")
-    step = run.summary.get("validation_step") if validation else steps[-1]
+    fitted = run.findings_step
+    require(fitted, f"{run.folder} has fitted no windows. It takes an inference or `identify`.")
+    step = run.summary.get("validation_step") if validation else fitted
     require(step, f"{run.folder} has no validation logs. Give `identify` some with --validate.")
     preview = run.result(str(step))["preview"]
     curves, states = preview["curves"], preview["states"]

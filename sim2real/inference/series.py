@@ -12,6 +12,7 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.env.declarations import ends
 from sim2real.logs import Recording
+from sim2real.logs.signals import needed_states
 
 Rows: TypeAlias = NDArray[np.intp]
 
@@ -35,9 +36,8 @@ class Series:
 
 
 def compared(env: Env) -> list[int]:
-    """The states that a replay is scored on. Logged velocities lag, so they are not among them."""
-    measured = [state.name for state in env.measured]
-    return [i for i, s in enumerate(env.states) if s.measured and s.rate_of not in measured]
+    """The states that a replay is scored on: those that a log must hold."""
+    return [env.states.index(state) for state in needed_states(env)]
 
 
 def hidden(env: Env) -> list[int]:

@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
-from sim2real.domain import Point, describe
+from sim2real.domain import describe
 from sim2real.errors import InputError, require
 from sim2real.inference.windowing import TooLittle
 from sim2real.logs import Recording
@@ -75,15 +75,13 @@ class Inferring(Schedule, Fitting):
         row: dict[str, Any],
     ) -> Answer:
         distribution = inference.distribution if inference else lab.prior
-        kind: Literal["training", "posterior", "point"] = "training"
         start = last.policy if last and self.warm_start else None
         # No policy may solve a whole prior, and this one only has to stir the robot.
         training = lab.train(name, distribution, start, self.retries if inference else 0)
         if inference:
-            kind = "point" if isinstance(distribution, Point) else "posterior"
             row |= {key: inference.findings["fit"][key] for key in ("rmse", "share")}
             inference.publish(lab, warn=False)
-        answer = Answer(training.policy, distribution, kind)
+        answer = Answer(training.policy, distribution, inference.kind if inference else "training")
         if last:
             row |= {"score": sum(row["returns"]) / len(row["returns"])}
             row |= {"simulated_return": training.score, "parameters": describe(distribution)}

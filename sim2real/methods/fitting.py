@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -37,6 +37,10 @@ class Fitting(Windowing):
 class Inference:
     distribution: Samples | Point
     findings: Mapping[str, Any]
+
+    @property
+    def kind(self) -> Literal["point", "posterior"]:
+        return "point" if isinstance(self.distribution, Point) else "posterior"
 
     def publish(self, lab: Lab, warn: bool = True) -> None:
         lab.publish({key: self.findings[key] for key in PUBLISHED})

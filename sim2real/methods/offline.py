@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sim2real.domain import Point
 from sim2real.errors import require
 from sim2real.inference.scoring import preview, score
 from sim2real.inference.windows import for_fitting, for_scoring
@@ -46,8 +45,7 @@ def identify(
     )
     inference = method.infer(lab, "logs", recordings)
     distribution = inference.distribution
-    kind = "point" if isinstance(distribution, Point) else "posterior"
-    bench.progress.set_answer(None, kind, distribution)
+    bench.progress.set_answer(None, inference.kind, distribution)
     inference.publish(lab)
 
     def validate(_: int) -> dict[str, Any]:

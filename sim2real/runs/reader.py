@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sim2real import storage
 from sim2real.domain import Range, Samples, Space
 from sim2real.episodes import Episode
-from sim2real.errors import require, unknown
+from sim2real.errors import InputError, require, unknown
 from sim2real.policies import Parametric, load_policy
 from sim2real.runs.folder import PROGRESS, in_use, read_manifest
 from sim2real.runs.journal import decode, read_records, tally
@@ -118,17 +118,21 @@ class Run:
             if re.fullmatch(r"[^/]+/round-\d+", name)
         }
 
+    @property
+    def findings_step(self) -> str | None:
+        """The step that ended the latest finished inference, if there is one."""
+        return next((name for name in reversed(self.steps) if name.endswith("/findings")), None)
+
     def posterior(self) -> Samples:
         """The latest finished inference, with its estimate. A point estimate is one sample."""
-        steps = self.steps
-        done = [name.removesuffix("findings") for name in steps if name.endswith("/findings")]
-        require(
-            done,
-            f"{self._shown} has inferred no parameters. That takes a finished `identify`, or an "
-            "iteration of npdr, bayessim or point-estimate.",
-        )
-        estimate = self.result(f"{done[-1]}findings")["estimate"]
-        rounds = [name for name in steps if name.startswith(f"{done[-1]}round-")]
+        step = self.findings_step
+        if step is None:
+            raise InputError(
+                f"{self._shown} has inferred no parameters. That takes a finished `identify`, or "
+                "an iteration of npdr, bayessim or point-estimate."
+            )
+        estimate, prefix = self.result(step)["estimate"], step.replace("/findings", "/round-")
+        rounds = [name for name in self.steps if name.startswith(prefix)]
         rows = self.result(rounds[-1])["samples"] if rounds else [estimate]
         return Samples(self.space, rows, estimate)
 

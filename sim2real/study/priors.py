@@ -62,7 +62,7 @@ class Inherited:
             f"nearly all of {path} lies outside this study's range of {', '.join(outside)}. "
             "Widen the range, or take it out of [parameters].",
         )
-        findings = run.result([step for step in run.steps if step.endswith("/findings")][-1])
+        findings = run.result(str(run.findings_step))
         return cls(
             Samples(space, values), "posterior" if len(rows) > 1 else "point", findings["logs"]
         )
