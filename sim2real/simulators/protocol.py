@@ -35,12 +35,22 @@ class Transition(NamedTuple):
 
 
 class Stepper(Protocol):
-    """A batch of episodes under way. One that has failed stays so, and earns nothing more."""
+    """A batch of episodes under way. One that has failed stays so, and earns nothing more.
+
+    The time limit is the caller's to keep.
+    """
 
     @property
     def observation(self) -> Array: ...
 
+    @property
+    def diverged(self) -> NDArray[np.bool_]:
+        """Which of the failed episodes diverged. Their observations may be NaN."""
+
     def step(self, actions: Array) -> Transition: ...
+
+    def reset(self, lanes: NDArray[np.intp], domains: Array, seed: int) -> None:
+        """Begin new episodes in `lanes`, which are sorted, just as `start(domains, seed)` would."""
 
 
 class Simulator(Protocol):

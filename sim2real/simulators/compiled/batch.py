@@ -1,7 +1,6 @@
 """The arrays of some blocks of simulations, and the calls that advance them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -13,29 +12,8 @@ from sim2real.env import Env
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint
 from sim2real.simulators.compiled.program import LANES
 from sim2real.simulators.protocol import Rollouts
+from sim2real.simulators.setup import Setup
 from sim2real.threads import spread
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All that n simulations start from. Each array has one row per simulation."""
-
-    domains: Array
-    """In a replay, these are the variants, and each meets all n simulations."""
-    starts: Array
-    inputs: Array
-    keys: Array
-    before: Array
-    """(n, rows, actions) earlier commands, oldest first. Still earlier ones equal the oldest."""
-    feed: Array
-    """(n, rows, actions) for a kernel without a policy. The last row holds from then on."""
-    dt: float
-    weights: NDArray[np.float32] | None = None
-    """The variants of the policy, each of which meets all n simulations."""
-    substeps: int = 0
-    """Above 0 in a replay alone."""
-    every: int = 1
-    """A replay records the sum of so many steps in each row."""
 
 
 class Batch:

@@ -2,29 +2,24 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from math import ceil
 from typing import Any
 
 import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
-from sim2real.env.definition import MAX_SUBSTEPS
-from sim2real.errors import InputError, require
+from sim2real.errors import require
 from sim2real.policies import Formula, Network, Parametric, Policy
-from sim2real.seeds import derive
-from sim2real.simulators.compiled.batch import Batch, Setup
+from sim2real.simulators.compiled.batch import Batch
 from sim2real.simulators.compiled.cache import load_kernel
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint, Driver, write_kernel
 from sim2real.simulators.compiled.program import LANES
 from sim2real.simulators.protocol import Rollouts, Stepper, Transition
+from sim2real.simulators.setup import Setup, for_episodes, for_replay, shaped
 from sim2real.threads import available
 
 PIECE_FLOATS = 2**20
 """Work is cut into pieces of about this many floats a thread, which bounds its memory."""
-
-KEYS = 2**24
-"""A noise key is a whole number that a float32 holds exactly."""
 
 
 class CompiledSimulator:
@@ -52,7 +47,7 @@ class CompiledSimulator:
     ) -> Rollouts:
         steps = self.env.steps if steps is None else steps
         require(steps >= 1, f"steps must be at least 1, not {steps}.")
-        setup = self._setup(domains, seed, starts, inputs)
+        setup = for_episodes(self.env, domains, seed, starts, inputs)
         if not isinstance(policy, Parametric):
             require(weights is None, "only networks and formulas have weights to vary.")
             stepper = _Stepper(self, setup, steps if record else None)
@@ -63,7 +58,7 @@ class CompiledSimulator:
             return stepper.batch.results(steps)
 
         variants = policy.weights[None] if weights is None else np.asarray(weights, float)
-        variants = _shaped("weights", variants, (len(variants), len(policy.weights)), finite=False)
+        variants = shaped("weights", variants, (len(variants), len(policy.weights)), finite=False)
         shape = (-1,) if weights is None else (len(variants), -1)
         setup = replace(setup, weights=_absorb_normaliser(policy, variants).astype(np.float32))
         rollouts = self._run(policy, setup, steps, record, len(variants), shape)
@@ -83,27 +78,18 @@ class CompiledSimulator:
         every: int = 1,
         substeps: int | None = None,
     ) -> Array:
-        env, rate = self.env, self.env.rate if rate is None else rate
-        require(inputs is not None or not env.inputs, "this env's replay needs its inputs.")
-        require(0 < rate <= 1e5, "rate must be above 0 and at most 100 kHz.")
-        substeps = ceil(env.substeps * env.rate / rate - 1e-9) if substeps is None else substeps
-        require(1 <= substeps <= MAX_SUBSTEPS, f"substeps must be from 1 to {MAX_SUBSTEPS:,}.")
-        setup = self._setup(domains, 0, starts, inputs, len(starts))
-        series = (len(starts), None, len(env.actions))
-        feed = _shaped("commands", commands, series)
-        require(every >= 1 and feed.shape[1] % every == 0, "every must divide the steps.")
-        before = setup.before if before is None else _shaped("before", before, series)
-        setup = replace(
-            setup, feed=feed, before=before, dt=1 / rate, substeps=substeps, every=every
+        timing: dict[str, Any] = {"rate": rate, "every": every, "substeps": substeps}
+        setup = for_replay(
+            self.env, domains, starts, commands, before=before, inputs=inputs, **timing
         )
         count = len(setup.domains)
-        trace = self._run("replay", setup, feed.shape[1], True, count, (count, -1)).trace
+        trace = self._run("replay", setup, setup.feed.shape[1], True, count, (count, -1)).trace
         states = np.stack(list(trace.values()), axis=-1)
         states[:, :, 1:] /= every
         return states
 
     def start(self, domains: Array, seed: int = 0) -> Stepper:
-        return _Stepper(self, self._setup(domains, seed, None, None), None)
+        return _Stepper(self, for_episodes(self.env, domains, seed), None)
 
     def kernel(self, driver: Driver) -> tuple[Blueprint, Callable[..., None]]:
         """The kernel for policies of this shape: from memory, from the cache, or compiled now."""
@@ -123,29 +109,6 @@ class CompiledSimulator:
             blueprint = write_kernel(self.env, driver)
             self._kernels[key] = blueprint, load_kernel(blueprint.source)
         return self._kernels[key]
-
-    def _setup(
-        self, domains: Array, seed: int, starts: Array | None, inputs: Array | None, n: int = 0
-    ) -> Setup:
-        env = self.env
-        domains = _shaped("domains", np.atleast_2d(domains), (None, len(env.nominal)))
-        extremes = zip(domains.min(axis=0).tolist(), domains.max(axis=0).tolist(), strict=True)
-        for parameter, (low, high) in zip(env.all_parameters, extremes, strict=True):
-            parameter.check(low)
-            parameter.check(high)
-        n = n or len(domains)
-        starts = env.draw_starts(n, seed) if starts is None else starts
-        inputs = env.draw_inputs(n, seed) if inputs is None else inputs
-        initial = np.tile(np.array([action.initial for action in env.actions], float), (n, 1, 1))
-        return Setup(
-            domains=domains,
-            starts=_shaped("starts", starts, (n, len(env.states))),
-            inputs=_shaped("inputs", inputs, (n, None, len(env.inputs))),
-            keys=(derive(seed, "noise") % KEYS + np.arange(n, dtype=float)) % KEYS,
-            before=initial,
-            feed=initial,
-            dt=env.dt,
-        )
 
     def _run(
         self, driver: Driver, setup: Setup, steps: int, record: bool, count: int, shape: Any
@@ -193,7 +156,7 @@ class _Stepper:
     def step(self, actions: Array) -> Transition:
         batch, owner = self.batch, self._owner
         running = batch.read("status") == 0
-        batch.request(_shaped("actions", actions, (batch.size, len(owner.env.actions)), False))
+        batch.request(shaped("actions", actions, (batch.size, len(owner.env.actions)), False))
         batch.advance(1)
         status = batch.read("status")
         owner.simulated_steps += int(running.sum())
@@ -210,17 +173,3 @@ def _absorb_normaliser(policy: Parametric, weights: Array) -> Array:
     layer /= np.append(policy.scale, 1)
     layer[..., -1] -= np.einsum("kui,i->ku", layer[..., :-1], policy.offset)
     return np.hstack([layer.reshape(len(weights), -1), weights[:, (inputs + 1) * units :]])
-
-
-def _shaped(name: str, values: Any, shape: tuple[int | None, ...], finite: bool = True) -> Array:
-    """The kernel checks no index, so every shape is checked here. None is any length but 0."""
-    array = np.asarray(values, float)
-    fits = array.ndim == len(shape) and all(
-        found > 0 if wanted is None else found == wanted
-        for found, wanted in zip(array.shape, shape, strict=True)
-    )
-    if not fits:
-        wanted = ", ".join("any" if length is None else str(length) for length in shape)
-        raise InputError(f"{name} must have the shape ({wanted}), not {array.shape}.")
-    require(not finite or np.isfinite(array).all(), f"{name} must be finite.")
-    return array
