@@ -1,6 +1,7 @@
 """Training a policy in simulation, on a distribution of parameters."""
 
 from sim2real.learners.cma import CMA
+from sim2real.learners.elites import CEM, PoWER
 from sim2real.learners.protocol import Learner, Training
 
-__all__ = ["CMA", "Learner", "Training"]
+__all__ = ["CEM", "CMA", "Learner", "PoWER", "Training"]

@@ -8,9 +8,11 @@ from sim2real.methods.npdr import NPDR, BayesSim
 from sim2real.methods.point_estimate import PointEstimate
 from sim2real.methods.prior import Prior
 from sim2real.methods.simopt import SimOpt
+from sim2real.methods.uniform import UniformRandomization
 
 __all__ = [
     "NPDR", "Answer", "BayRn", "BayesSim", "Lab", "Method", "PointEstimate", "Prior", "SimOpt",
+    "UniformRandomization",
 ]  # fmt: skip
 
 

@@ -7,9 +7,14 @@ from typing import Any
 from sim2real import storage
 from sim2real.errors import require
 from sim2real.graph import Graph
-from sim2real.policies.parametric import Formula, Interface, Network, Parametric
+from sim2real.policies.interface import Interface
+from sim2real.policies.parametric import Formula, Network, Parametric
+from sim2real.policies.primitive import Primitive
+from sim2real.policies.recurrent import Recurrent
 
-FORMAT = 1
+FORMAT = 2
+"""A policy that format 1 can hold is written in it, since runs know policies by their content."""
+
 POLICY_FILE = "policy.npz"
 """Where a run folder keeps its best policy so far."""
 
@@ -17,11 +22,21 @@ POLICY_FILE = "policy.npz"
 def contents(policy: Parametric) -> tuple[dict[str, Any], dict[str, Any]]:
     """The header and the arrays of a policy's file."""
     header = {"format": FORMAT, "interface": asdict(policy.interface)}
+    arrays = {"weights": policy.weights}
     if isinstance(policy, Formula):
         header |= {"kind": "formula", "graph": policy.graph.to_json(), "gains": policy.gains}
-        return header, {"weights": policy.weights}
+        return header | {"format": 1}, arrays
+    if isinstance(policy, Primitive):
+        header |= {"kind": "primitive", "basis": policy.basis, "duration": policy.duration}
+        return header, arrays | {"initial": policy.initial, "low": policy.low, "high": policy.high}
     header |= {"kind": "network", "hidden": policy.hidden, "activation": policy.activation}
-    return header, {"weights": policy.weights, "offset": policy.offset, "scale": policy.scale}
+    if isinstance(policy, Recurrent):
+        header |= {"kind": "recurrent", "history": policy.history, "memory": policy.memory}
+    elif policy.squash:
+        header |= {"squash": True}
+    elif policy.activation in ("softsign", "tanh"):
+        header |= {"format": 1}
+    return header, arrays | {"offset": policy.offset, "scale": policy.scale}
 
 
 def save_policy(policy: Parametric, path: str | Path) -> None:
@@ -47,6 +62,9 @@ def load_policy(path: str | Path) -> Parametric:
         if header["kind"] == "formula":
             graph = Graph.from_json(header["graph"])
             return Formula(interface, graph, tuple(header["gains"]), **arrays)
-        return Network(
-            interface, tuple(header["hidden"]), activation=header["activation"], **arrays
-        )
+        if header["kind"] == "primitive":
+            return Primitive(interface, header["basis"], header["duration"], **arrays)
+        keys = ("activation", "squash", "history", "memory")
+        settings = {key: header[key] for key in keys if key in header} | arrays
+        kind = {"network": Network, "recurrent": Recurrent}[header["kind"]]
+        return kind(interface, tuple(header["hidden"]), **settings)

@@ -1,86 +1,41 @@
-"""Policies that are a vector of weights: networks and hand-written controllers."""
+"""Policies that are a vector of weights. Those defined here keep nothing between steps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
-from sim2real.errors import InputError, require, unknown
+from sim2real.errors import require, unknown
 from sim2real.graph import Graph
-from sim2real.math import Value, tanh
-
-Activation: TypeAlias = Literal["softsign", "tanh"]
-
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "softsign": lambda x: x / (1 + abs(x)),
-    "tanh": tanh,
-}
-
-
-class Policy(Protocol):
-    """Any batched callable with `reset`."""
-
-    def reset(self) -> None: ...
-
-    def __call__(self, observation: Any) -> Any:
-        """(observations,) or (n, observations) in; (actions,) or (n, actions) out."""
-
-
-@dataclass(frozen=True)
-class Interface:
-    """What a policy reads and writes, and how often."""
-
-    observations: tuple[str, ...]
-    actions: tuple[str, ...]
-    units: tuple[str, ...]
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    incremental: tuple[bool, ...]
-    rate: float
-
-    @classmethod
-    def of(cls, env: Env) -> Interface:
-        columns = [(a.name, a.unit, *map(float, a.bounds), bool(a.increment)) for a in env.actions]
-        names, units, low, high, incremental = zip(*columns, strict=True)
-        return cls(env.observations, names, units, low, high, incremental, float(env.rate))
-
-    def read(self, observation: ArrayLike) -> Array:
-        array = np.asarray(observation, float)
-        if array.shape[-1:] != (len(self.observations),):
-            raise InputError(
-                f"the policy reads {', '.join(self.observations)} along the last axis, "
-                f"but the observation has shape {array.shape}."
-            )
-        return array
-
-    def limit(self, action: Array) -> Array:
-        return np.minimum(np.maximum(action, self.low), self.high)
-
-    def check_fits(self, env: Env) -> None:
-        theirs = Interface.of(env)
-        for key in ("observations", "actions", "incremental", "rate"):
-            made_for, found = getattr(self, key), getattr(theirs, key)
-            require(
-                made_for == found,
-                f"the policy was made for {key} {made_for}, but this env has {found}. "
-                "Use it with the env that it was trained on.",
-            )
+from sim2real.policies.interface import Interface, Policy, Stateless
+from sim2real.policies.layers import (
+    Activation,
+    Layer,
+    Shapes,
+    affine,
+    check_network,
+    count_weights,
+    encode,
+    unpack,
+)  # fmt: skip
+from sim2real.policies.primitive import Primitive
+from sim2real.policies.recurrent import Recurrent
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     """A dense network, or with no hidden layer a linear law, on (observation - offset) / scale.
 
-    Outputs of -1 and 1 stand for the action's limits. `weights` goes layer by layer and unit by
-    unit: a unit's input weights, then its bias.
+    Outputs of -1 and 1 stand for the action's limits; with `squash` they pass a tanh first.
+    `weights` goes layer by layer and unit by unit: a unit's input weights, then its bias.
     """
 
     interface: Interface
@@ -89,26 +44,31 @@ class Network:
     offset: Array = field(repr=False)
     scale: Array = field(repr=False)
     activation: Activation = "tanh"
+    squash: bool = False
 
     def __post_init__(self) -> None:
-        require(self.activation in ACTIVATIONS, unknown("activation", self.activation, ACTIVATIONS))
-        count, inputs = sum((n + 1) * m for n, m in pairwise(self.sizes)), self.sizes[0]
-        require(np.shape(self.weights) == (count,), f"this network takes {count} weights.")
-        require(
-            np.shape(self.offset) == np.shape(self.scale) == (inputs,) and all(self.scale),
-            f"offset and scale need {inputs} entries each, and no scale can be 0.",
-        )
+        arrays = self.weights, self.sizes[0], self.offset, self.scale
+        check_network(self.activation, self.shapes, *arrays)
 
     @classmethod
     def zeros(cls, env: Env, hidden: Sequence[int] = ()) -> Network:
         """All weights 0 and no normalisation. Change it with `dataclasses.replace`."""
         sizes = (len(env.observations), *hidden, len(env.actions))
-        weights = np.zeros(sum((n + 1) * m for n, m in pairwise(sizes)))
+        weights = np.zeros(count_weights(list(pairwise(sizes))))
         return cls(Interface.of(env), tuple(hidden), weights, np.zeros(sizes[0]), np.ones(sizes[0]))
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return (len(self.interface.observations), *self.hidden, len(self.interface.actions))
+
+    @property
+    def shapes(self) -> Shapes:
+        return list(pairwise(self.sizes))
+
+    @property
+    def output_map(self) -> tuple[Array, Array]:
+        """The middle and the half-width of each action's limits."""
+        return self.interface.output_map
 
     def layers(self) -> Iterator[tuple[int, int, int]]:
         """For each layer: where its weights start, its inputs and its units."""
@@ -117,26 +77,25 @@ class Network:
             yield start, inputs, units
             start += (inputs + 1) * units
 
-    @cached_property
-    def _matrices(self) -> list[tuple[Array, Array]]:
-        blocks = [self.weights[i : i + (n + 1) * m].reshape(m, -1) for i, n, m in self.layers()]
-        return [(block[:, :-1].T.copy(), block[:, -1].copy()) for block in blocks]
-
-    @cached_property
-    def output_map(self) -> tuple[Array, Array]:
-        """The middle and the half-width of each action's limits."""
-        low, high = np.array(self.interface.low), np.array(self.interface.high)
-        return (high + low) / 2, (high - low) / 2
-
     def reset(self) -> None:
         """A network keeps nothing between steps."""
 
     def __call__(self, observation: ArrayLike) -> Array:
-        x = (self.interface.read(observation) - self.offset) / self.scale
-        for matrix, bias in self._matrices[:-1]:
-            x = ACTIVATIONS[self.activation](x @ matrix + bias)
-        (matrix, bias), (middle, reach) = self._matrices[-1], self.output_map
-        return self.interface.limit(middle + reach * (x @ matrix + bias))
+        return self._act(self.interface.read(observation), self._matrices)
+
+    def variants(self, weights: Array) -> Policy:
+        layers = unpack(np.asarray(weights, np.float32), self.shapes)
+        return Stateless(lambda observation: self._act(observation, layers))
+
+    @cached_property
+    def _matrices(self) -> list[Layer]:
+        layers = unpack(np.asarray(self.weights, float)[None], self.shapes)
+        return [(matrix[0], bias[0, 0]) for matrix, bias in layers]
+
+    def _act(self, observation: Array, layers: list[Layer]) -> Array:
+        x = ((observation - self.offset) / self.scale).astype(layers[0][0].dtype, copy=False)
+        output = affine(encode(x, layers[:-1], self.activation), layers[-1])
+        return self.interface.from_unit(np.tanh(output) if self.squash else output)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,9 +121,15 @@ class Formula:
         """A formula keeps nothing between steps."""
 
     def __call__(self, observation: ArrayLike) -> Array:
-        array = self.interface.read(observation)
+        return self._act(self.interface.read(observation), self.weights)
+
+    def variants(self, weights: Array) -> Policy:
+        gains = np.asarray(weights, float).T[..., None]
+        return Stateless(lambda observation: self._act(observation, gains))
+
+    def _act(self, array: Array, gains: Array) -> Array:
         names = (*self.interface.observations, *self.gains)
-        values = dict(zip(names, (*np.moveaxis(array, -1, 0), *self.weights), strict=True))
+        values = dict(zip(names, (*np.moveaxis(array, -1, 0), *gains), strict=True))
         action = np.empty((*array.shape[:-1], len(self.interface.actions)))
         with np.errstate(all="ignore"):  # `where` computes the branch that it discards too
             for index, value in enumerate(self.graph(values).values()):
@@ -172,5 +137,9 @@ class Formula:
         return self.interface.limit(action)
 
 
-Parametric: TypeAlias = Network | Formula
-"""The policies that run inside the compiled kernel and have a file format."""
+Parametric: TypeAlias = Network | Formula | Recurrent | Primitive
+"""The policies that have a file format, an `interface` and `weights`.
+
+`variants(weights)` takes k rows of weights and makes a policy with a state of its own, from
+(k, n, observations) to (k, n, actions).
+"""

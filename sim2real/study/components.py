@@ -8,8 +8,8 @@ from typing import Any
 
 from sim2real.env.folders import blaming, run_file
 from sim2real.errors import InputError, require, unknown
-from sim2real.learners import CMA
-from sim2real.methods import NPDR, BayesSim, BayRn, PointEstimate, Prior, SimOpt
+from sim2real.learners import CEM, CMA, PoWER
+from sim2real.methods import NPDR, BayesSim, BayRn, PointEstimate, Prior, SimOpt, UniformRandomization
 from sim2real.options import Options, parse
 from sim2real.study.file import merge
 from sim2real.study.schema import Choice
@@ -23,8 +23,9 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "simopt": SimOpt,
         "point-estimate": PointEstimate,
         "prior": Prior,
+        "uniform": UniformRandomization,
     },
-    "learner": {"cma": CMA},
+    "learner": {"cma": CMA, "cem": CEM, "power": PoWER},
     "target": {"held-out": HeldOut},
 }
 _VERBS = {"method": "search", "learner": "train", "target": "episode"}

@@ -3,12 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import Script, integrator, linear
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sim2real import Action, Input, InputError, State
-from sim2real.policies import Formula, Network
+from sim2real.policies import Formula, Interface, Network, Primitive, Recurrent
 from sim2real.simulators import CompiledSimulator
 from sim2real.simulators.compiled import build, cache
 from sim2real.targets import HeldOut
+
+MOVING_GOAL = integrator(
+    states=[State("x", start=(-1, 1))],
+    inputs=[Input("goal", (-1, 1), every=0.3)],
+    rate=10,
+    steps=40,
+)
 
 
 class Outside:
@@ -164,3 +173,71 @@ def test_replay_pairs_every_domain_with_every_series_and_averages():
     assert states.shape == (3, 2, 3, 1)
     assert states[2, 0, :, 0] == pytest.approx([0, 4.5, 10.5])
     assert states[1, 1, :, 0] == pytest.approx([10, 7, 3])
+
+
+def remembering(env, history, memory):
+    shapes = [3 * history, 4], [4, 3 * memory], [memory, 3 * memory], [memory or 4, 1]
+    weights = np.random.default_rng(3).normal(0, 0.3, sum((n + 1) * m for n, m in shapes))
+    arrays = weights, np.zeros(3), np.ones(3)
+    return Recurrent(Interface.of(env), (4,), *arrays, history=history, memory=memory)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda env: Formula.of(env, "pd"),
+        lambda env: replace(random_network(env, [3]), activation="elu", squash=True),
+        lambda env: replace(Primitive.zeros(env, 3, 1.0), weights=np.array([0.2, -0.3, 0.1])),
+        lambda env: remembering(env, 3, 0),
+        lambda env: remembering(env, 2, 5),
+    ],
+)
+def test_each_variant_earns_what_a_policy_with_its_weights_does(reach, make):
+    simulator, policy, domains = CompiledSimulator(reach), make(reach), scattered(reach, 5)
+    weights = policy.weights * np.array([[1], [0.5], [-1]])
+    together = simulator.rollout(policy, domains, 1, weights=weights, record=True)
+    for k, row in enumerate(weights):
+        alone = simulator.rollout(Outside(replace(policy, weights=row)), domains, 1, record=True)
+        forces = together.trace["command/force"][k], alone.trace["command/force"]
+        np.testing.assert_allclose(*forces, atol=2e-3)
+        assert together.returns[k] == pytest.approx(alone.returns, abs=2e-3)
+
+
+def test_no_action_from_before_a_reset_comes_out_of_the_delay_line():
+    env = integrator()
+    domains = env.domains({"action_delay": 2.0}, 2)
+    stepper = CompiledSimulator(env).start(domains)
+    before = [stepper.step(np.full((2, 1), u)).observation[:, 0] for u in (1, 2, 3, 4)]
+    stepper.reset(np.array([1]), domains[:1], 0)
+    after = [stepper.step(np.full((2, 1), u)).observation[:, 0] for u in (5, 6, 7)]
+    assert pytest.approx(np.array([[0, 0, 1, 2]] * 2)) == np.diff([[0, 0], *before], axis=0).T
+    assert pytest.approx(np.array([[3, 4, 5], [0, 0, 5]])) == np.diff([[3, 0], *after], axis=0).T
+
+
+@given(st.integers(0, 12), st.sets(st.integers(0, 69), min_size=1), st.floats(0, 2))
+def test_reset_lanes_run_as_if_started_and_the_others_run_on(when, chosen, delay):
+    env, lanes = MOVING_GOAL, np.array(sorted(chosen))
+    simulator, actions = CompiledSimulator(env), np.random.default_rng(0).normal(size=(40, 70, 1))
+    old = env.domains({"action_delay": 0.15}, 70)
+    new = env.domains({"action_delay": delay, "x_noise": 0.1, "u_noise": 0.1}, len(lanes))
+    ours, undisturbed = simulator.start(old, 1), simulator.start(old, 1)
+    for action in actions[:when]:
+        ours.step(action), undisturbed.step(action)
+    ours.reset(lanes, new, 2)
+    fresh = simulator.start(new, 2)
+    for action in actions[when:]:
+        expected = undisturbed.observation
+        expected[lanes] = fresh.observation
+        assert ours.observation.tolist() == expected.tolist()
+        ours.step(action), undisturbed.step(action), fresh.step(action[lanes])
+
+
+def test_a_stepper_names_diverged_lanes_and_revives_them():
+    env = integrator(failure=lambda s: s.x < -1)
+    stepper = CompiledSimulator(env).start(env.domains({"gain": [1, 1e30, -5]}))
+    assert stepper.step(np.ones((3, 1))).failed.tolist() == [False, True, True]
+    assert stepper.diverged.tolist() == [False, True, False]
+    stepper.reset(np.array([1, 2]), env.domains(n=2), 0)
+    assert stepper.step(np.ones((3, 1))).reward == pytest.approx([2, 1, 1])
+    with pytest.raises(InputError, match="lanes from 0 to 2"):
+        stepper.reset(np.array([3]), env.domains(), 0)

@@ -1,6 +1,6 @@
 """The arrays of some blocks of simulations, and the calls that advance them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -78,6 +78,24 @@ class Batch:
 
     def request(self, actions: Array) -> None:
         self._feed = _by_block(actions[self._lanes, None])
+
+    def adopt(self, lanes: NDArray[np.intp], other: "Batch") -> None:
+        """Put the simulations of a batch that has taken no step in place of those in `lanes`."""
+        held, needed = self._ring.shape[1], other._ring.shape[1]
+        if needed > held:  # lengths are powers of two, so every command keeps its place in time
+            self._ring = np.tile(self._ring, (1, needed // held, 1, 1))
+        blocks, places = np.divmod(lanes, LANES)
+        theirs, at = np.divmod(np.arange(other.size), LANES)
+        self._work[blocks, ..., places] = other._work[theirs, ..., at]
+        self._goals[blocks, ..., places] = other._goals[theirs, ..., at]
+        self._ring[blocks, ..., places] = other._ring[theirs, :1, :, at]  # all its rows are alike
+        self._noisy |= other._noisy
+
+    def read_all(self, kind: str, names: Sequence[str]) -> Array:
+        """(simulations, names) values from adjacent slots."""
+        first = self._blueprint.slots[kind, names[0]]
+        values = self._work[:, first : first + len(names)].transpose(0, 2, 1)
+        return values.astype(float, order="C").reshape(-1, len(names))[: self.size]
 
     def read(self, *key: str) -> Array:
         return self._work[:, self._blueprint.slots[key]].ravel()[: self.size].astype(float)

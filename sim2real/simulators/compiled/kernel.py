@@ -8,12 +8,12 @@ from typing import Literal, TypeAlias
 from sim2real.env import Env
 from sim2real.env import signal_path as path
 from sim2real.graph import Expr
-from sim2real.math import Value, clip, where
-from sim2real.policies import Formula, Network, Parametric
-from sim2real.policies.parametric import ACTIVATIONS
+from sim2real.math import Value, clip, tanh, where
+from sim2real.policies import Formula, Network
+from sim2real.policies.layers import ACTIVATIONS
 from sim2real.simulators.compiled.program import LANES, Program
 
-Driver: TypeAlias = Parametric | Literal["requests", "replay"]
+Driver: TypeAlias = Network | Formula | Literal["requests", "replay"]
 """Where actions come from: a policy in the kernel, a caller's requests, or recorded commands."""
 
 ARRAYS = ("work", "ring", "feed", "goals", "trace")
@@ -57,6 +57,9 @@ class _Writer:
         self.rates = {state.rate_of: state.name for state in env.states if state.rate_of}
         self.count = max(1, env.readings_per_step // env.substeps)  # readings in one substep
         self.status, self.reward = code.slot("status"), code.slot("reward")
+        # A stepper's lanes restart one by one, so each takes its time from its own count of steps.
+        own = f"int32({code.code(code.slot('steps'))})" if driver == "requests" else ""
+        self.before_step, self.after_step = own or "t", own or "t + 1"
 
     def slots(self, kind: str, names: Value) -> dict[str, Expr]:
         return {name: self.code.slot(kind, name) for name in names}
@@ -75,7 +78,7 @@ class _Writer:
         with code.block("for t in range(first, last)"):
             self.act()
             self.read_delay_line()
-            noise = {name: self.draw_noise(name, "t")[0] for name in self.command}
+            noise = {name: self.draw_noise(name, self.before_step)[0] for name in self.command}
             with code.block(f"for j in range({env.substeps if self.closed_loop else 'substeps'})"):
                 self.integrate(noise)
                 if self.closed_loop:
@@ -124,8 +127,9 @@ class _Writer:
                     code.stage([(cell, ACTIVATIONS[policy.activation](cell))])
             source = outputs
         layer = [code.slot(("layer", depth), n) for n in range(units)]
-        limits = zip(layer, *policy.output_map, strict=True)
-        return [middle + reach * clip(value, -1, 1) for value, middle, reach in limits]
+        limited = [tanh(value) if policy.squash else clip(value, -1, 1) for value in layer]
+        ranges = zip(limited, *policy.output_map, strict=True)
+        return [middle + reach * value for value, middle, reach in ranges]
 
     def read_delay_line(self) -> None:
         """Each lane has its own delay, so each reads another row of the ring."""
@@ -194,7 +198,7 @@ class _Writer:
                 if rate in env.derived:
                     start = code.slot("before", name), h * code.slot("before", rate)
                     truths = _cubic(*start, x[name], h * x[rate], self.count)
-                readings = self.readings(name, truths, f"t * {env.substeps} + j")
+                readings = self.readings(name, truths, f"{self.before_step} * {env.substeps} + j")
                 new = {name: readings[-1]}
                 if rate in env.derived:
                     new[rate] = self.signal[rate]
@@ -222,7 +226,7 @@ class _Writer:
 
     def observe(self) -> tuple[str, ...]:
         """Take in the next step's inputs, form the observation and record the row."""
-        code, row = self.code, f"min(t + 1, goal_rows - 1) * {len(self.inputs)}"
+        code, row = self.code, f"min({self.after_step}, goal_rows - 1) * {len(self.inputs)}"
         code.stage(
             (s, code.cell("goals", f"{row} + {n}")) for n, s in enumerate(self.inputs.values())
         )

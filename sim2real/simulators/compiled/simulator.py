@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import require
 from sim2real.policies import Formula, Network, Parametric, Policy
+from sim2real.policies.interface import Stateless
 from sim2real.simulators.compiled.batch import Batch
 from sim2real.simulators.compiled.cache import load_kernel
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint, Driver, write_kernel
@@ -49,17 +52,20 @@ class CompiledSimulator:
         require(steps >= 1, f"steps must be at least 1, not {steps}.")
         setup = for_episodes(self.env, domains, seed, starts, inputs)
         if not isinstance(policy, Parametric):
-            require(weights is None, "only networks and formulas have weights to vary.")
-            stepper = _Stepper(self, setup, steps if record else None)
-            policy.reset()
-            for _ in range(steps):
-                if stepper.step(policy(stepper.observation)).failed.all():
-                    break
-            return stepper.batch.results(steps)
+            require(weights is None, "only the library's own policies have weights to vary.")
+            return self._step_through(policy, setup, steps, record, (len(setup.starts),))
 
         variants = policy.weights[None] if weights is None else np.asarray(weights, float)
         variants = shaped("weights", variants, (len(variants), len(policy.weights)), finite=False)
-        shape = (-1,) if weights is None else (len(variants), -1)
+        n = len(setup.starts)
+        shape = (n,) if weights is None else (len(variants), n)
+        if not isinstance(policy, Network | Formula):
+            policy.interface.check_fits(self.env)
+            many = policy.variants(variants)
+            many.reset()
+            flat = Stateless(lambda x: many(x.reshape(-1, n, x.shape[1])).reshape(len(x), -1))
+            return self._step_through(flat, setup, steps, record, shape)
+
         setup = replace(setup, weights=_absorb_normaliser(policy, variants).astype(np.float32))
         rollouts = self._run(policy, setup, steps, record, len(variants), shape)
         self.episodes += rollouts.diverged.size
@@ -89,13 +95,13 @@ class CompiledSimulator:
         return states
 
     def start(self, domains: Array, seed: int = 0) -> Stepper:
-        return _Stepper(self, for_episodes(self.env, domains, seed), None)
+        return _Stepper(self, for_episodes(self.env, domains, seed))
 
     def kernel(self, driver: Driver) -> tuple[Blueprint, Callable[..., None]]:
         """The kernel for policies of this shape: from memory, from the cache, or compiled now."""
         key: Hashable = driver
         if isinstance(driver, Network):
-            key = (driver.interface, driver.hidden, driver.activation)
+            key = (driver.interface, driver.hidden, driver.activation, driver.squash)
         elif isinstance(driver, Formula):
             key = (
                 driver.interface,
@@ -109,6 +115,24 @@ class CompiledSimulator:
             blueprint = write_kernel(self.env, driver)
             self._kernels[key] = blueprint, load_kernel(blueprint.source)
         return self._kernels[key]
+
+    def _step_through(
+        self, policy: Policy, setup: Setup, steps: int, record: bool, shape: tuple[int, ...]
+    ) -> Rollouts:
+        """The setup's simulations, repeated to fill `shape`, under a policy outside the kernel."""
+        stepper = _Stepper(self, setup, prod(shape[:-1]), steps if record else None)
+        policy.reset()
+        for _ in range(steps):
+            if stepper.step(policy(stepper.observation)).failed.all():
+                break
+        done = stepper.batch.results(steps)
+        return Rollouts(
+            done.returns.reshape(shape),
+            done.steps.reshape(shape),
+            done.failed.reshape(shape),
+            done.diverged.reshape(shape),
+            {name: values.reshape(*shape, -1) for name, values in done.trace.items()},
+        )
 
     def _run(
         self, driver: Driver, setup: Setup, steps: int, record: bool, count: int, shape: Any
@@ -142,16 +166,34 @@ class CompiledSimulator:
 
 
 class _Stepper:
-    def __init__(self, owner: CompiledSimulator, setup: Setup, recorded_steps: int | None) -> None:
-        self._owner, rows = owner, np.arange(len(setup.domains))
-        self.batch = Batch(owner.env, *owner.kernel("requests"), setup, rows, rows, recorded_steps)
-        self.batch.advance(0)
-        owner.episodes += len(rows)
+    def __init__(
+        self, owner: CompiledSimulator, setup: Setup, copies: int = 1, recorded: int | None = None
+    ) -> None:
+        self._owner = owner
+        self.batch = self._begin(setup, copies, recorded)
 
     @property
     def observation(self) -> Array:
-        names = self._owner.env.observations
-        return np.stack([self.batch.read("observation", name) for name in names], axis=-1)
+        return self.batch.read_all("observation", self._owner.env.observations)
+
+    @property
+    def diverged(self) -> NDArray[np.bool_]:
+        return self.batch.read("status") == DIVERGED
+
+    def reset(self, lanes: NDArray[np.intp], domains: Array, seed: int) -> None:
+        setup, size = for_episodes(self._owner.env, domains, seed), self.batch.size
+        require(
+            len(lanes) == len(setup.domains) and 0 <= np.min(lanes) <= np.max(lanes) < size,
+            f"reset takes lanes from 0 to {size - 1}, and one row of domains for each.",
+        )
+        self.batch.adopt(lanes, self._begin(setup))
+
+    def _begin(self, setup: Setup, copies: int = 1, recorded: int | None = None) -> Batch:
+        owner, rows = self._owner, np.tile(np.arange(len(setup.domains)), copies)
+        batch = Batch(owner.env, *owner.kernel("requests"), setup, rows, rows, recorded)
+        batch.advance(0)
+        owner.episodes += len(rows)
+        return batch
 
     def step(self, actions: Array) -> Transition:
         batch, owner = self.batch, self._owner
@@ -164,7 +206,7 @@ class _Stepper:
         return Transition(self.observation, batch.read("reward"), status != 0)
 
 
-def _absorb_normaliser(policy: Parametric, weights: Array) -> Array:
+def _absorb_normaliser(policy: Network | Formula, weights: Array) -> Array:
     """Fold a network's offset and scale into its first layer, where they cost nothing per step."""
     if isinstance(policy, Formula):
         return weights

@@ -1,0 +1,95 @@
+"""What every policy has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.errors import InputError, require
+
+
+class Policy(Protocol):
+    """Any batched callable with `reset`."""
+
+    def reset(self) -> None: ...
+
+    def __call__(self, observation: Any) -> Any:
+        """(observations,) or (n, observations) in; (actions,) or (n, actions) out."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What a policy reads and writes, and how often."""
+
+    observations: tuple[str, ...]
+    actions: tuple[str, ...]
+    units: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    incremental: tuple[bool, ...]
+    rate: float
+
+    @classmethod
+    def of(cls, env: Env) -> Interface:
+        columns = [(a.name, a.unit, *map(float, a.bounds), bool(a.increment)) for a in env.actions]
+        names, units, low, high, incremental = zip(*columns, strict=True)
+        return cls(env.observations, names, units, low, high, incremental, float(env.rate))
+
+    def read(self, observation: ArrayLike) -> Array:
+        array = np.asarray(observation, float)
+        if array.shape[-1:] != (len(self.observations),):
+            raise InputError(
+                f"the policy reads {', '.join(self.observations)} along the last axis, "
+                f"but the observation has shape {array.shape}."
+            )
+        return array
+
+    def limit(self, action: Array) -> Array:
+        return np.minimum(np.maximum(action, self.low), self.high)
+
+    @cached_property
+    def output_map(self) -> tuple[Array, Array]:
+        """The middle and the half-width of each action's limits."""
+        low, high = np.array(self.low), np.array(self.high)
+        return (high + low) / 2, (high - low) / 2
+
+    def from_unit(self, output: Array) -> Array:
+        """The actions for outputs in which -1 and 1 stand for the limits."""
+        middle, reach = self.output_map
+        return self.limit(middle + reach * output)
+
+    def check_fits(self, env: Env) -> None:
+        theirs = Interface.of(env)
+        for key in ("observations", "actions", "incremental", "rate"):
+            made_for, found = getattr(self, key), getattr(theirs, key)
+            require(
+                made_for == found,
+                f"the policy was made for {key} {made_for}, but this env has {found}. "
+                "Use it with the env that it was trained on.",
+            )
+
+
+@dataclass(frozen=True)
+class Stateless:
+    """A function as a policy."""
+
+    function: Callable[[Array], Array]
+
+    def reset(self) -> None:
+        """It keeps nothing between steps."""
+
+    def __call__(self, observation: Array) -> Array:
+        return self.function(observation)
+
+
+def as_only_variant(variant: Policy, observation: Array) -> Array:
+    """Call a policy that takes (1, n, observations) with observations of any shape."""
+    actions = variant(observation.reshape(1, -1, observation.shape[-1]))
+    return actions.reshape(*observation.shape[:-1], -1)
