@@ -11,7 +11,7 @@ from sim2real.version import __version__
 if TYPE_CHECKING:
     from sim2real import plots
     from sim2real.domain import Parameter
-    from sim2real.env import Action, Controller, Env, Input, State, Twin, load_env
+    from sim2real.env import Action, Controller, Env, Input, Mjcf, State, Twin, load_env
     from sim2real.episodes import Episode
     from sim2real.errors import InputError, Sim2RealError, TargetFault
     from sim2real.policies import load_policy
@@ -25,6 +25,7 @@ __all__ = [
     "Episode",
     "Input",
     "InputError",
+    "Mjcf",
     "Parameter",
     "Run",
     "Sim2RealError",
@@ -42,7 +43,7 @@ __all__ = [
 
 _HOMES = {
     "domain": ("Parameter",),
-    "env": ("Action", "Controller", "Env", "Input", "State", "Twin", "load_env"),
+    "env": ("Action", "Controller", "Env", "Input", "Mjcf", "State", "Twin", "load_env"),
     "episodes": ("Episode",),
     "errors": ("InputError", "Sim2RealError", "TargetFault"),
     "policies": ("load_policy",),

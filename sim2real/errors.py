@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_NAMES = 80
+
 
 class Sim2RealError(Exception):
     """The base of every expected error. The command line prints it without a traceback."""
@@ -29,7 +31,8 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     names = list(valid)
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"unknown {kind} {name!r}.{guess} Valid: {', '.join(names) or 'none'}."
+    shown = names[:MOST_NAMES] + [f"and {len(names) - MOST_NAMES} more"] * (len(names) > MOST_NAMES)
+    return f"unknown {kind} {name!r}.{guess} Valid: {', '.join(shown) or 'none'}."
 
 
 def require(condition: object, message: str) -> None:

@@ -1,9 +1,17 @@
 """The base of every table in a study file, and plain messages for what pydantic rejects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from sim2real.errors import InputError, unknown
 
@@ -37,6 +45,27 @@ class Options(BaseModel):
                 if key not in cls.model_fields:
                     raise ValueError(unknown("key", key, cls.model_fields))
         return data
+
+
+def undotted(table: Any, is_leaf: Callable[[Any], object]) -> Any:
+    """A study splits keys such as `body.arm.mass` at their dots. This joins them again."""
+    if not isinstance(table, Mapping):
+        return table
+    flat: dict[str, Any] = {}
+    for name, entry in table.items():
+        if isinstance(entry, Mapping) and not is_leaf(entry):
+            flat |= {f"{name}.{rest}": item for rest, item in undotted(entry, is_leaf).items()}
+        else:
+            flat[name] = entry
+    return flat
+
+
+def _holds_values(entry: Mapping[str, Any]) -> bool:
+    return not entry or not all(isinstance(value, Mapping) for value in entry.values())
+
+
+DottedValues = BeforeValidator(lambda table: undotted(table, lambda entry: not entry))
+DottedTables = BeforeValidator(lambda table: undotted(table, _holds_values))
 
 
 def parse(model: type[T], data: Any, place: str = "") -> T:

@@ -3,6 +3,18 @@
 from sim2real.env.declarations import Action, Controller, Input, Plant, State, Twin
 from sim2real.env.definition import Env
 from sim2real.env.folders import load_env
+from sim2real.env.mjcf import Mjcf
 from sim2real.env.tracing import Names
 
-__all__ = ["Action", "Controller", "Env", "Input", "Names", "Plant", "State", "Twin", "load_env"]
+__all__ = [
+    "Action",
+    "Controller",
+    "Env",
+    "Input",
+    "Mjcf",
+    "Names",
+    "Plant",
+    "State",
+    "Twin",
+    "load_env",
+]

@@ -149,7 +149,8 @@ class Controller:
 class Plant(Protocol):
     """The physics of a twin. The library adds delay, noise, encoders and the velocity filter."""
 
-    def reset(self, state: Mapping[str, float]) -> None: ...
+    def reset(self, state: Mapping[str, float]) -> Mapping[str, float] | None:
+        """It may return the state that it has taken, if it computes some of it, as of sensors."""
 
     def advance(self, drive: Mapping[str, float], dt: float) -> Mapping[str, float]:
         """The state after `dt` seconds under `drive`: the applied actions and the inputs."""

@@ -4,42 +4,41 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import isclose
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sim2real.domain import Parameter
-from sim2real.domain.parameter import check_numbers
 from sim2real.domain.space import Array
+from sim2real.env.checks import check_kinds, check_names, check_substeps, check_timing
 from sim2real.env.declarations import Action, Controller, Input, State, Twin, ends
+from sim2real.env.patterns import select
+from sim2real.env.physics import Physics
 from sim2real.env.signal_path import MAX_DELAY
 from sim2real.env.tracing import Names, trace
-from sim2real.errors import InputError, require, unknown
+from sim2real.errors import require
 from sim2real.graph import Graph
 from sim2real.math import Value
 from sim2real.seeds import stream
-
-MAX_STEPS = 1_000_000
-MAX_SUBSTEPS = 1_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Env:
     """A robot's parameters, signals, equations and task. `docs/envs.md` describes every field.
 
-    `dynamics(s, p)` reads true states and returns time derivatives. The task functions take `s`
-    alone and read what a robot would give: measured and derived signals, inputs and commands.
+    `dynamics(s, p)` reads true states and returns time derivatives. It may instead be an `Mjcf`,
+    which brings parameters, states and actions with it. The task functions take `s` alone and read
+    what a robot would give: measured and derived signals, inputs and commands.
     """
 
-    parameters: Sequence[Parameter]
-    states: Sequence[State]
-    actions: Sequence[Action]
+    parameters: Sequence[Parameter] = ()
+    states: Sequence[State] = ()
+    actions: Sequence[Action] = ()
     inputs: Sequence[Input] = ()
     rate: float
     steps: int
-    dynamics: Callable[[Names, Names], Any]
+    dynamics: Callable[[Names, Names], Any] | Physics
     reward: Callable[[Names], Any]
     observation: Callable[[Names], Any] | None = None
     failure: Callable[[Names], Any] | None = None
@@ -60,8 +59,14 @@ class Env:
     """The traced functions by role, and each controller as `controller <name>`."""
 
     def __post_init__(self) -> None:
-        self._check_names()
-        self._check_numbers()
+        check_kinds(self)
+        if self.physics:
+            check_timing(self)
+            for key, value in self.physics.complete(self).items():
+                object.__setattr__(self, key, value)
+        check_names(self)
+        check_timing(self)
+        check_substeps(self)
         if self.twin:
             self.domains(self.twin.parameters)
         object.__setattr__(self, "graphs", self._trace())
@@ -74,6 +79,11 @@ class Env:
         bare = copy(self)
         object.__setattr__(bare, "twin", None)
         return bare
+
+    @cached_property
+    def physics(self) -> Physics | None:
+        """The engine's side of an env that is not given as equations."""
+        return self.dynamics if isinstance(self.dynamics, Physics) else None
 
     @property
     def dt(self) -> float:
@@ -127,26 +137,48 @@ class Env:
     def nominal(self) -> Mapping[str, float]:
         return {parameter.name: float(parameter.nominal) for parameter in self.all_parameters}
 
+    @cached_property
+    def columns(self) -> Mapping[str, int]:
+        """Where each parameter stands in a domain array."""
+        return {name: index for index, name in enumerate(self.nominal)}
+
     def parameter(self, name: str) -> Parameter:
-        for parameter in self.all_parameters:
-            if parameter.name == name:
-                return parameter
-        raise InputError(unknown("parameter", name, self.nominal))
+        """For a pattern or a factor, one that stands for all that it selects."""
+        names, relative = select(name, self.nominal)
+        members = [self.all_parameters[self.columns[each]] for each in names]
+        if relative:
+            require(
+                any(each.nominal for each in members),
+                f"{name} multiplies a nominal value of 0. Give absolute values instead.",
+            )
+            return Parameter(name, 1.0, "x nominal")
+        if names == (name,):
+            return members[0]
+        units = {each.unit for each in members}
+        nominal = float(np.mean([each.nominal for each in members]))
+        return Parameter(name, nominal, units.pop() if len(units) == 1 else "")
 
     def domains(self, values: Mapping[str, ArrayLike] | None = None, n: int = 1) -> Array:
         """An (n, parameters) array for a simulator: nominal, except for `values`.
 
-        Each value is one number or one per simulation, and the latter sets n.
+        Each value is one number or one per simulation, and the latter sets n. Where patterns
+        overlap, the narrower one counts, and factors multiply the outcome.
         """
-        columns = {name: np.asarray(value, float) for name, value in (values or {}).items()}
-        n = max([n, *(column.size for column in columns.values())])
+        given = {name: np.asarray(value, float) for name, value in (values or {}).items()}
+        n = max([n, *(column.size for column in given.values())])
         table = np.tile(np.array(list(self.nominal.values())), (n, 1))
-        for name, column in columns.items():
-            parameter = self.parameter(name)
-            require(column.shape in ((), (1,), (n,)), f"{name} needs one value or {n}.")
-            parameter.check(column.min())
-            parameter.check(column.max())
-            table[:, list(self.nominal).index(name)] = column
+        chosen = {name: select(name, self.nominal) for name in given}
+        touched: list[int] = []
+        for name in sorted(given, key=lambda k: (chosen[k].relative, -len(chosen[k].names), k)):
+            require(given[name].shape in ((), (1,), (n,)), f"{name} needs one value or {n}.")
+            columns, value = [self.columns[each] for each in chosen[name].names], given[name]
+            table[:, columns] = value[..., None] * (
+                table[:, columns] if chosen[name].relative else 1
+            )
+            touched += columns
+        for column in touched:
+            self.all_parameters[column].check(table[:, column].min())
+            self.all_parameters[column].check(table[:, column].max())
         return table
 
     def derivatives(self, values: Mapping[str, Value]) -> dict[str, Value]:
@@ -170,53 +202,12 @@ class Env:
             inputs[..., index] = rng.uniform(*ends(each.value), (n, periods[-1] + 1))[:, periods]
         return inputs
 
-    def _check_names(self) -> None:
-        kinds = {"parameters": Parameter, "states": State, "actions": Action, "inputs": Input}
-        for key, kind in kinds.items():
-            parts = getattr(self, key)
-            listed = isinstance(parts, list | tuple) and all(isinstance(p, kind) for p in parts)
-            require(listed, f"{key} must be a list of {kind.__name__}(...).")
-        require(self.states and self.actions, "an env needs at least one state and one action.")
-        parts = [*self.all_parameters, *self.states, *self.actions, *self.inputs]
-        names = ["time", "reward", *(part.name for part in parts)]
-        for name in names:
-            require(isinstance(name, str) and name, f"{name!r} cannot be a name. Use some text.")
-            require(
-                names.count(name) == 1,
-                f"the name {name!r} is taken twice. Rename one; the library itself takes time, "
-                "reward, action_delay, velocity_filter, <name>_noise and <name>_resolution.",
-            )
-        rates = [state.rate_of for state in self.states if state.rate_of]
-        for state in self.states:
-            others = [other.name for other in self.states if other is not state]
-            if of := state.rate_of:
-                require(of in others, f"rate_of of {state.name}: {unknown('state', of, others)}")
-                require(rates.count(of) == 1, f"two states are the rate of {of}. Keep one.")
-
-    def _check_numbers(self) -> None:
-        check_numbers(
-            "the env",
-            {key: getattr(self, key) for key in ("rate", "failure_reward", "success_hold")},
-        )
-        check_numbers(
-            "the env", {"solved": self.solved, "sensor_rate": self.sensor_rate}, optional=True
-        )
-        require(self.rate > 0, "rate must be above 0 Hz.")
-        for key, most in {"steps": MAX_STEPS, "substeps": MAX_SUBSTEPS}.items():
-            value = getattr(self, key)
-            whole = isinstance(value, int) and 1 <= value <= most
-            require(whole, f"{key} must be a whole number from 1 to {most:,}, not {value!r}.")
-        readings = self.readings_per_step
-        require(
-            1 <= readings <= 100 and isclose(readings * self.rate, self.sensor_rate or self.rate),
-            f"sensor_rate must be 1 to 100 whole times the rate of {self.rate:g} Hz.",
-        )
-        require(
-            readings % self.substeps == 0 or self.substeps % readings == 0,
-            f"substeps must divide the {readings} readings per step, or be a multiple of them.",
-        )
-        duration = self.steps / self.rate
-        require(0 <= self.success_hold <= duration, f"success_hold must be 0 to {duration:g} s.")
+    def trace_physics(
+        self, role: str, function: Callable[[Names, Names], Any], outputs: Sequence[str]
+    ) -> Graph:
+        """Record a function of true states, applied actions and inputs, and of parameters."""
+        signals = Names("signal", [*(state.name for state in self.states), *self.drives])
+        return trace(role, function, signals, Names("parameter", self.nominal), outputs=outputs)
 
     def _trace(self) -> dict[str, Graph]:
         states = [state.name for state in self.states]
@@ -228,16 +219,15 @@ class Env:
             for name in states
             if name not in self.signals
         }
-        visible = Names("signal", [*self.signals, *inputs, *actions], hidden)
-        integrals = [state.rate_of for state in self.states]
-        graphs = {
-            "dynamics": trace(
-                "dynamics",
-                self.dynamics,
-                Names("signal", [*states, *inputs, *actions]),
-                Names("parameter", self.nominal),
-                outputs=[name for name in states if name not in integrals],
-            ),
+        extras = self.physics.extras(self) if self.physics else {}
+        visible = Names("signal", [*self.signals, *inputs, *actions], hidden, extras)
+        if isinstance(self.dynamics, Physics):
+            graphs = self.dynamics.trace(self)
+        else:
+            integrals = [state.rate_of for state in self.states]
+            outputs = [name for name in states if name not in integrals]
+            graphs = {"dynamics": self.trace_physics("dynamics", self.dynamics, outputs)}
+        graphs |= {
             "observation": trace(
                 "observation",
                 self.observation or (lambda s: {n: s[n] for n in [*self.signals, *inputs]}),

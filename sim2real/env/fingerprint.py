@@ -21,6 +21,8 @@ def fingerprint(env: Env) -> dict[str, str]:
     for key in ("parameters", "states", "actions", "inputs"):
         parts[key] = [_declared(part) for part in getattr(env, key)]
     parts |= {key: _number(getattr(env, key)) for key in _SETTINGS}
+    if env.physics:
+        parts["model"] = env.physics.identity()
     if env.twin:
         parts["twin"] = [dict(env.twin.parameters), _plant_files(env.twin)]
     return {name: digest(part) for name, part in parts.items()}

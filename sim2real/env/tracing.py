@@ -14,16 +14,23 @@ class Names:
     """The signals, parameters or gains that a function may read, as `s.name` or `s["name"]`."""
 
     def __init__(
-        self, kind: str, names: Iterable[str], withheld: Mapping[str, str] | None = None
+        self,
+        kind: str,
+        names: Iterable[str],
+        withheld: Mapping[str, str] | None = None,
+        computed: Mapping[str, Callable[["Names"], Value]] | None = None,
     ) -> None:
         self._kind, self._names, self._withheld = kind, tuple(names), withheld or {}
-        self._tape = Tape()
+        self._computed, self._tape = computed or {}, Tape()
 
     def __getitem__(self, name: str) -> Value:
         if name in self._withheld:
             raise InputError(self._withheld[name])
-        require(name in self._names, unknown(self._kind, str(name), self._names))
-        return self._tape.add("read", name)
+        if name in self._names:
+            return self._tape.add("read", name)
+        if name not in self._computed:
+            raise InputError(unknown(self._kind, str(name), [*self._names, *self._computed]))
+        return self._computed[name](self)
 
     def __getattr__(self, name: str) -> Value:
         if name.startswith("_"):

@@ -68,7 +68,5 @@ def preview(windows: Windows, names: Sequence[str], distribution: Distribution) 
 
 def _contenders(env: Env, distribution: Distribution) -> Array:
     """The estimate, the nominal values, then draws."""
-    space = distribution.space
-    nominal = [env.nominal[name] for name in space.names]
-    values = np.vstack([distribution.center, nominal, distribution.sample(DRAWS, 0)])
-    return env.domains(space.named(values))
+    values = np.vstack([distribution.center, distribution.sample(DRAWS, 0)])
+    return np.insert(env.domains(distribution.space.named(values)), 1, env.domains(), axis=0)

@@ -99,7 +99,7 @@ class Windows:
     def replay(self, domains: Array, starts: Array | None = None) -> Array:
         """(domains, windows, 1 + points, states)."""
         env, series, steps = self.simulator.env, self.series, self.commands.shape[1]
-        delay = np.max(np.atleast_2d(domains)[:, list(env.nominal).index("action_delay")])
+        delay = np.max(np.atleast_2d(domains)[:, env.columns["action_delay"]])
         # As finely as the twin, so that a fit does not make up for the integrator's error.
         finest = env.rate * max(env.substeps, env.readings_per_step)
         return self.simulator.replay(

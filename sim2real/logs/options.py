@@ -1,23 +1,12 @@
 """The `[logs]` table of a study."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from sim2real.logs.units import factor
-from sim2real.options import Options
-
-
-def _undotted(table: Mapping[str, Any], is_leaf: Callable[[Any], bool]) -> dict[str, Any]:
-    """A study splits keys such as "a.csv" at their dots. This joins them again."""
-    flat: dict[str, Any] = {}
-    for name, entry in table.items():
-        if isinstance(entry, Mapping) and not is_leaf(entry):
-            flat |= {f"{name}.{rest}": item for rest, item in _undotted(entry, is_leaf).items()}
-        else:
-            flat[name] = entry
-    return flat
+from sim2real.options import Options, undotted
 
 
 class Source(Options):
@@ -64,7 +53,7 @@ class Column(Source):
     @field_validator("files", mode="before")
     @classmethod
     def _file_names(cls, files: Any) -> Any:
-        return _undotted(files, lambda _: False) if isinstance(files, Mapping) else files
+        return undotted(files, lambda _: False) if isinstance(files, Mapping) else files
 
     @field_validator("sign", mode="before")
     @classmethod
@@ -108,4 +97,4 @@ class LogOptions(Options):
     @field_validator("columns", mode="before")
     @classmethod
     def _signal_names(cls, columns: Any) -> Any:
-        return _undotted(columns, _is_column) if isinstance(columns, Mapping) else columns
+        return undotted(columns, _is_column) if isinstance(columns, Mapping) else columns

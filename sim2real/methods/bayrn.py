@@ -1,7 +1,7 @@
 """BayRn (Muratore et al., RA-L 2021): Bayesian optimisation of the training distribution."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,7 @@ from sim2real.learners import Training
 from sim2real.methods.candidates import Candidate, Candidates, Limits, Setting
 from sim2real.methods.lab import Answer, Lab
 from sim2real.methods.surrogate import Acquisition, believe, space_filling
-from sim2real.options import Count, Options
+from sim2real.options import Count, DottedTables, Options
 from sim2real.policies import Policy
 
 
@@ -39,7 +39,7 @@ class BayRn(Options):
     stop_at: float | None = None
     warm_start: bool = True
     spread: Setting = Field(default_factory=lambda: [0.05, 0.25])
-    parameters: dict[str, Limits] = Field(default_factory=dict)
+    parameters: Annotated[dict[str, Limits], DottedTables] = Field(default_factory=dict)
 
     def search(self, lab: Lab) -> Answer:
         candidates = Candidates(lab.space, self.spread, self.parameters)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sim2real.domain import Point
+from sim2real.env.patterns import nominal_point
 from sim2real.episodes import Episode, summarise
 from sim2real.errors import InputError, require
 from sim2real.methods import Method
@@ -32,8 +32,10 @@ def conclude(method: Method, lab: Lab, bench: Bench, episodes: int, baseline: bo
     lab.step(f"{name}/policy", lambda _: answer.policy)
     policies = {"policy": (name, answer.policy)} if episodes else {}
     if baseline and episodes:
-        nominal = Point(lab.space, [lab.env.nominal[parameter] for parameter in lab.space.names])
-        policies["baseline"] = ("baseline", lab.train("baseline", nominal).policy)
+        policies["baseline"] = (
+            "baseline",
+            lab.train("baseline", nominal_point(lab.env, lab.space)).policy,
+        )
     verdict = {
         role: summarise(
             [

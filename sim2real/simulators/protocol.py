@@ -1,6 +1,6 @@
 """What learners and methods may ask of a simulator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -26,6 +26,19 @@ class Rollouts:
     failed: NDArray[np.bool_]
     diverged: NDArray[np.bool_]
     trace: Mapping[str, Array] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def join(cls, pieces: Sequence["Rollouts"], shape: tuple[int, ...]) -> "Rollouts":
+        """The episodes of flat `pieces`, one after another, in `shape`."""
+        fields = [(p.returns, p.steps, p.failed, p.diverged) for p in pieces]
+        returns, steps, failed, diverged = (
+            np.concatenate(parts).reshape(shape) for parts in zip(*fields, strict=True)
+        )
+        trace = {
+            name: np.concatenate([p.trace[name] for p in pieces]).reshape(*shape, first.shape[-1])
+            for name, first in pieces[0].trace.items()
+        }
+        return cls(returns, steps, failed, diverged, trace)
 
 
 class Transition(NamedTuple):

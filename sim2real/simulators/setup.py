@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
-from sim2real.env.definition import MAX_SUBSTEPS
+from sim2real.env.checks import MAX_SUBSTEPS
 from sim2real.errors import InputError, require
 from sim2real.seeds import derive
 

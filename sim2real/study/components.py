@@ -9,7 +9,15 @@ from typing import Any
 from sim2real.env.folders import blaming, run_file
 from sim2real.errors import InputError, require, unknown
 from sim2real.learners import CEM, CMA, PoWER
-from sim2real.methods import NPDR, BayesSim, BayRn, PointEstimate, Prior, SimOpt, UniformRandomization
+from sim2real.methods import (
+    NPDR,
+    BayesSim,
+    BayRn,
+    PointEstimate,
+    Prior,
+    SimOpt,
+    UniformRandomization,
+)
 from sim2real.options import Options, parse
 from sim2real.study.file import merge
 from sim2real.study.schema import Choice

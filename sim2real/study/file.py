@@ -88,20 +88,6 @@ def merge(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     return merged
 
 
-def by_dotted_name(table: Any, keys: tuple[str, ...]) -> Any:
-    """Undo the nesting of names such as `body.arm.mass`, down to tables that hold values."""
-    if not isinstance(table, dict):
-        return table
-    flat: dict[str, Any] = {}
-    for name, entry in table.items():
-        nested = isinstance(entry, dict) and entry and not set(entry) & set(keys)
-        if nested and (not keys or all(isinstance(value, dict) for value in entry.values())):
-            flat |= {f"{name}.{rest}": v for rest, v in by_dotted_name(entry, keys).items()}
-        else:
-            flat[name] = entry
-    return flat
-
-
 def _leaves(
     table: Mapping[str, Any], path: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Any]]:

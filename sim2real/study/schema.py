@@ -1,20 +1,23 @@
 """The tables of a study file. Methods, learners and targets declare their own options."""
 
-from typing import Any
+import operator
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, field_validator
 
 from sim2real.domain.space import Scale
 from sim2real.logs import LogOptions
-from sim2real.options import Interval, Options
-from sim2real.study.file import by_dotted_name
+from sim2real.options import DottedTables, Interval, Options
 
 MAX_EPISODES = 10_000
+MAX_PARAMETERS = 200
 
 
 class Uncertain(Options):
     range: Interval
     scale: Scale = "linear"
+    relative: bool = Field(default=False, exclude_if=operator.not_)
+    each: bool = Field(default=False, exclude_if=operator.not_)
 
 
 class Choice(Options):
@@ -54,15 +57,12 @@ class StudyFile(Options):
     env: str
     seed: int = Field(default=0, ge=0)
     description: str = ""
-    parameters: dict[str, Uncertain] = Field(default_factory=dict, max_length=200)
+    parameters: Annotated[dict[str, Uncertain], DottedTables] = Field(
+        default_factory=dict, max_length=MAX_PARAMETERS
+    )
     prior: str | None = None
     logs: LogOptions = LogOptions()
     method: MethodChoice = MethodChoice()
     learner: LearnerChoice = LearnerChoice()
     target: TargetChoice = TargetChoice()
     compute: Compute = Compute()
-
-    @field_validator("parameters", mode="before")
-    @classmethod
-    def _dotted(cls, table: Any) -> Any:
-        return by_dotted_name(table, tuple(Uncertain.model_fields))

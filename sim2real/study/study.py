@@ -29,11 +29,12 @@ from sim2real.runs.folder import claim
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
 from sim2real.seeds import derive
-from sim2real.simulators import CompiledSimulator
+from sim2real.simulators import simulator_for
 from sim2real.storage import digest
 from sim2real.study.components import choose, located, wrap
 from sim2real.study.file import find_study, merge, read_study
 from sim2real.study.priors import PRIOR_FILE, Inherited
+from sim2real.study.ranges import read_ranges
 from sim2real.study.schema import MAX_EPISODES, StudyFile
 from sim2real.study.sources import (
     Source,
@@ -78,7 +79,7 @@ class Study:
             "parameters: this table is missing or empty. Name what is uncertain, such as "
             f"{next(iter(self.env.nominal))} = {{ range = [low, high] }}.",
         )
-        ranges = [self._range(name) for name in file.parameters]
+        ranges = read_ranges(self.env, file.parameters)
         self._parts = {
             role: choose(role, getattr(file, role), self._base)
             if given is None
@@ -230,13 +231,6 @@ class Study:
             played = [play(self.target, self.env, policy, each, each) for each in seeds]
         return {"policy": summarise(played), "returns": [e.score for e in played], **extra}
 
-    def _range(self, name: str) -> Range:
-        with located(f"parameters.{name}"):
-            parameter, given = self.env.parameter(name), self._file.parameters[name]
-            for end in given.range:
-                parameter.check(end)
-            return Range(name, given.range[0], given.range[1], given.scale, parameter.unit)
-
     def _inherit(self, ranges: Sequence[Range]) -> Inherited | None:
         if self._file.prior is None or (ranges and "prior" in self._ignored):
             return None
@@ -280,10 +274,10 @@ class Study:
             "identity": (keep["identity"] if keep else {}) | identity,
             "env": self._fingerprint,
             "space": [asdict(each) for each in self.space],
-            "nominal": {name: self.env.nominal[name] for name in self.space.names},
+            "nominal": {name: self.env.parameter(name).nominal for name in self.space.names},
         }
         # Methods get the simulator's env, which must tell them nothing about the target.
-        simulator = CompiledSimulator(self.env.without_twin(), self._file.compute.threads)
+        simulator = simulator_for(self.env.without_twin(), self._file.compute.threads)
         with (
             claim(folder, provenance),
             serial_algebra(),

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -16,16 +16,17 @@ from sim2real.env.declarations import ends
 from sim2real.env.folders import blaming
 from sim2real.episodes import Episode
 from sim2real.errors import InputError
-from sim2real.options import Options
+from sim2real.options import DottedValues, Options
 from sim2real.policies import Policy
 from sim2real.seeds import stream
 from sim2real.targets.control_loop import run_episode
+from sim2real.targets.plants import Equations, OneLane
 
 
 class HeldOut(Options):
     """A held-out simulator: the env's twin."""
 
-    parameters: dict[str, float] = Field(default_factory=dict)
+    parameters: Annotated[dict[str, float], DottedValues] = Field(default_factory=dict)
     """Values that replace the twin's. No method can see them."""
 
     def check(self, env: Env) -> None:
@@ -60,7 +61,8 @@ class SimulatedDevice:
         source = env.twin.sources[:1] if env.twin else []
         self._blame = partial(blaming, *source) if source else nullcontext
         with self._blame():
-            self._plant: Plant = build(values) if build else Equations(env, values)
+            own = OneLane if env.physics else Equations
+            self._plant: Plant = build(values) if build else own(env, values)
         self._measured = [state.name for state in env.measured]
         self._substeps = max(env.substeps, env.readings_per_step)
         self._sensor_noise = np.array([values[f"{name}_noise"] for name in self._measured])
@@ -79,8 +81,8 @@ class SimulatedDevice:
         start = env.draw_starts(1, self._seed)[0].tolist()
         state = dict(zip([state.name for state in env.states], start, strict=True))
         with self._blame():
-            self._plant.reset(dict(state))
-        return self._read([state])[0].tolist()
+            taken = self._plant.reset(dict(state))
+        return self._read([taken if isinstance(taken, Mapping) else state])[0].tolist()
 
     def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
         self._sent.append(commands)
@@ -101,28 +103,3 @@ class SimulatedDevice:
         truth = np.array([[state[name] for name in self._measured] for state in states], float)
         truth += self._sensor_noise * self._rng.standard_normal(truth.shape)
         return path.quantised(truth, self._resolution)
-
-
-class Equations:
-    """The env's own dynamics as a plant, by the classical Runge-Kutta method."""
-
-    def __init__(self, env: Env, values: Mapping[str, float]) -> None:
-        self._env, self._names = env, [state.name for state in env.states]
-        self._values = {name: np.float64(value) for name, value in values.items()}
-
-    def reset(self, state: Mapping[str, float]) -> None:
-        self._x = np.array([state[name] for name in self._names])
-
-    def advance(self, drive: Mapping[str, float], dt: float) -> Mapping[str, float]:
-        given = self._values | {name: np.float64(value) for name, value in drive.items()}
-
-        def slope(x: Array) -> Array:
-            rates = self._env.derivatives(dict(zip(self._names, x, strict=True)) | given)
-            return np.array([rates[name] for name in self._names])
-
-        k1 = slope(self._x)
-        k2 = slope(self._x + dt / 2 * k1)
-        k3 = slope(self._x + dt / 2 * k2)
-        k4 = slope(self._x + dt * k3)
-        self._x = self._x + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-        return dict(zip(self._names, self._x.tolist(), strict=True))

@@ -1,0 +1,106 @@
+"""A model's states, sensors, sites and actuators, under the names that an env knows them by."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim2real.env.declarations import Action
+from sim2real.env.mjcf.model import is_servo, names
+
+FREE, BALL, SLIDE, HINGE = range(4)
+
+_TURN = [(f"q{axis}", "") for axis in "wxyz"], [(f"w{axis}", "rad/s") for axis in "xyz"]
+COORDINATES = {
+    FREE: (
+        [(axis, "m") for axis in "xyz"] + _TURN[0],
+        [(f"v{axis}", "m/s") for axis in "xyz"] + _TURN[1],
+    ),
+    BALL: _TURN,
+    SLIDE: ([("pos", "m")], [("vel", "m/s")]),
+    HINGE: ([("pos", "rad")], [("vel", "rad/s")]),
+}
+"""The suffix and the unit of each entry that a joint has in `qpos`, and in `qvel`."""
+
+_INTEGRALS = {"vel": "pos", "vx": "x", "vy": "y", "vz": "z"}
+
+
+class Channel(NamedTuple):
+    """Entry `index` of the flattened `field` of MuJoCo's data."""
+
+    name: str
+    unit: str
+    field: str
+    index: int
+    rate_of: str | None = None
+    stage: int = 0
+    """How far MuJoCo must compute to refresh it. 0 is a state, which can also be set."""
+
+
+def channels(model: Any) -> dict[str, Channel]:
+    """A sensor named like a state is taken for that state."""
+    found: dict[str, Channel] = {}
+    for channel in [*_states(model), *_outputs(model)]:
+        found.setdefault(channel.name, channel)
+    return found
+
+
+def _states(model: Any) -> Iterator[Channel]:
+    joints = list(zip(names(model, "joint"), model.jnt_type.tolist(), strict=True))
+    for part, (field, starts) in enumerate(
+        [("qpos", model.jnt_qposadr), ("qvel", model.jnt_dofadr)]
+    ):
+        for (joint, kind), start in zip(joints, starts.tolist(), strict=True):
+            for k, (suffix, unit) in enumerate(COORDINATES[kind][part]):
+                integral = f"{joint}_{_INTEGRALS[suffix]}" if suffix in _INTEGRALS else None
+                yield Channel(f"{joint}_{suffix}", unit, field, start + k, integral)
+    for index, actuator in enumerate(names(model, "actuator")):
+        for k, name in enumerate(_entries(f"{actuator}_act", model.actuator_actnum[index])):
+            yield Channel(name, "", "act", model.actuator_actadr[index] + k)
+
+
+def _outputs(model: Any) -> Iterator[Channel]:
+    for index, sensor in enumerate(names(model, "sensor")):
+        start, stage = model.sensor_adr[index], int(model.sensor_needstage[index])
+        for k, name in enumerate(_entries(sensor, model.sensor_dim[index])):
+            yield Channel(name, "", "sensordata", start + k, stage=stage)
+    for index, site in enumerate(names(model, "site")):
+        for k, name in enumerate(_entries(site, 3)):
+            yield Channel(name, "m", "site_xpos", 3 * index + k, stage=1)
+
+
+def _entries(name: str, count: int) -> list[str]:
+    suffixes = {3: "xyz", 4: "wxyz"}.get(count, range(count))
+    return [name] if count == 1 else [f"{name}_{suffix}" for suffix in suffixes]
+
+
+def controls(model: Any) -> dict[str, int]:
+    """For each entry of `ctrl`, in order, its name and its actuator."""
+    return {
+        name: index
+        for index, actuator in enumerate(names(model, "actuator"))
+        for name in _entries(actuator, model.actuator_ctrlnum[index])
+    }
+
+
+def actions(model: Any, data: Any) -> dict[str, Action | None]:
+    """An action for each control that the model gives limits. `data` holds the start pose."""
+    found: dict[str, Action | None] = {}
+    for entry, (name, actuator) in enumerate(controls(model).items()):
+        servo = is_servo(model, actuator) and model.actuator_dyntype[actuator] != 1
+        low, high = model.actuator_ctrlrange[entry].tolist()
+        joint, unit = model.actuator_trnid[actuator, 0], ""
+        output = model.actuator_outadr[actuator]
+        on_joint = model.actuator_trntype[actuator] < 2 and model.actuator_gear[output, 0] == 1
+        if servo and on_joint and model.jnt_type[joint] >= SLIDE:
+            unit = COORDINATES[model.jnt_type[joint]][0][0][1]
+            if low >= high:
+                low, high = model.jnt_range[joint].tolist()
+        rest = data.ctrl[entry] or (data.actuator_length[output] if servo else 0.0)
+        rest, zero = np.clip([rest, 0.0], low, high).tolist()
+        found[name] = None
+        if low < high:
+            found[name] = Action(
+                name, low, high, unit, safe="hold" if servo else zero, initial=rest
+            )
+    return found

@@ -1,0 +1,96 @@
+"""An MJCF env's physics on `mujoco.batch`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain.space import Array
+from sim2real.env import Env, Mjcf
+from sim2real.env.mjcf.model import quiet
+
+
+class MujocoEngine:
+    def __init__(self, env: Env, mjcf: Mjcf, n: int, timestep: float, threads: int) -> None:
+        import mujoco
+        from mujoco.batch import Batch, SimulationError
+
+        self._env, self._mjcf, self._timestep, self._error = env, mjcf, timestep, SimulationError
+        model, flags = mjcf.model, mujoco.mjtEnableBit
+        keeps_state = model.nplugin or model.opt.enableflags & flags.mjENBL_SLEEP
+        self.batch = Batch(model, n, min(threads, n), persistent=bool(keeps_state))
+        if timestep != model.opt.timestep:
+            self.batch.expand("opt.timestep")[:] = timestep
+        self._ctrl, self._broken = self.batch.bind("ctrl"), np.zeros(n, bool)
+
+        self._names = [state.name for state in env.states]
+        found = {i: mjcf.channels[k] for i, k in enumerate(self._names) if k in mjcf.channels}
+        self._stage = max(channel.stage for channel in found.values())
+        self._own = [column for column in range(len(self._names)) if column not in found]
+        self._states = np.zeros((n, len(self._names)))
+        self._links: list[tuple[Any, list[int], list[int]]] = []
+        for field in dict.fromkeys(channel.field for channel in found.values()):
+            pairs = {i: channel.index for i, channel in found.items() if channel.field == field}
+            self._links.append((self.batch.bind(field), list(pairs), list(pairs.values())))
+
+        self._law = env.graphs.get("law")
+        reads = [node[1] for node in self._law.nodes if node[0] == "read"] if self._law else []
+        self._constants = {name: np.zeros(n) for name in reads if name in env.columns}
+        self._law_stage = max([0, *(c.stage for c in found.values() if c.name in reads)])
+
+    def reset(self, lanes: NDArray[np.intp], domains: Array, starts: Array) -> Array:
+        values = dict(zip(self._env.nominal, domains.T, strict=True))
+        for name, column in self._constants.items():
+            column[lanes] = values[name]
+        if "tie" in self._env.graphs:
+            tied = self._env.graphs["tie"](values)
+            values |= {name: np.broadcast_to(value, len(lanes)) for name, value in tied.items()}
+        self._broken[lanes], self._states[lanes] = False, starts
+        with self._guarded():
+            self._mjcf.editor.write(self.batch, lanes, values)
+            self.batch.reset(lanes, self._mjcf.keyframe, stage=0)
+            for field, columns, entries in self._links:
+                if field.flags.writeable:  # sensors and sites follow from the rest
+                    field[lanes[:, None], entries] = starts[:, columns]
+            if not self._law:
+                self._ctrl[lanes] = [action.initial for action in self._env.actions]
+            if self._stage:
+                self.batch.forward(lanes, self._stage)
+        return self._read()
+
+    def advance(self, drive: Array, substeps: int, running: NDArray[np.bool_]) -> Array:
+        lanes, count = running & ~self._broken, self._ctrl.shape[1]
+        if not self._law:
+            self._ctrl[:] = drive[:, :count]
+            with self._guarded():
+                self.batch.step(lanes, substeps, self._stage)
+            return self._read()
+        given = self._constants | dict(zip(self._env.drives, drive.T, strict=True))
+        for left in reversed(range(substeps)):
+            outputs = self._law(given | dict(zip(self._names, self._states.T, strict=True)))
+            table = np.column_stack([np.broadcast_to(x, len(lanes)) for x in outputs.values()])
+            self._ctrl[:] = table[:, :count]
+            self._states[:, self._own] += self._timestep * table[:, count:] * lanes[:, None]
+            with self._guarded():
+                self.batch.step(lanes, 1, self._law_stage if left else self._stage)
+            states = self._read()
+        return states
+
+    def _read(self) -> Array:
+        for field, columns, entries in self._links:
+            self._states[:, columns] = field.reshape(len(field), -1)[:, entries]
+        # MuJoCo answers a divergence by starting over from finite values, and only counts it.
+        self._broken |= self.batch.warning[:, 1:, 1].any(axis=1)
+        states = self._states.copy()
+        states[self._broken] = np.nan
+        return states
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with quiet():
+                yield
+        except self._error as error:
+            self._broken[error.ids] = True

@@ -1,0 +1,36 @@
+"""The `[parameters]` table as ranges over an env's parameters."""
+
+from collections.abc import Mapping
+
+from sim2real.domain import Range
+from sim2real.env import Env
+from sim2real.env.patterns import FACTOR, select
+from sim2real.errors import require
+from sim2real.study.components import located
+from sim2real.study.schema import MAX_PARAMETERS, Uncertain
+
+
+def read_ranges(env: Env, table: Mapping[str, Uncertain]) -> list[Range]:
+    """A pattern is one range, or with `each` one for every match that has no entry of its own."""
+    ranges: dict[str, Range] = {}
+    for key, given in table.items():
+        with located(f"parameters.{key}"):
+            names, factor = select(key, env.nominal)
+            suffix = FACTOR if factor or given.relative else ""
+            if not given.each:
+                names = (key.removesuffix(FACTOR) if factor else key,)
+            elif suffix:  # no factor moves a zero
+                names = tuple(name for name in names if env.nominal[name]) or names
+            for name in names:
+                if not given.each or name == key or not {name, name + FACTOR} & table.keys():
+                    unit = env.parameter(name + suffix).unit
+                    env.domains({name + suffix: given.range})
+                    require(name + suffix not in ranges, f"{name} has a range already. Keep one.")
+                    low, high = given.range
+                    ranges[name + suffix] = Range(name + suffix, low, high, given.scale, unit)
+    require(
+        len(ranges) <= MAX_PARAMETERS,
+        f"parameters: these are {len(ranges)} ranges, and a study takes {MAX_PARAMETERS}. "
+        "Let a pattern share one draw, without `each`.",
+    )
+    return list(ranges.values())
