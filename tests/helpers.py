@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sim2real import Action, Env, Parameter, State
+from sim2real import Action, Env, Mjcf, Parameter, State
 from sim2real.policies import Network
+from sim2real.simulators import simulator_for
 from sim2real.targets import HeldOut
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -64,3 +65,20 @@ class Counting:
         self.seeds.append(seed)
         self.inputs.append(inputs)
         return HeldOut().episode(env, policy, inputs, seed)
+
+
+def mjcf_env(xml, model=None, **changes):
+    """An env around a model, one control step to a step of MuJoCo's default 2 ms."""
+    fields = {"rate": 500, "steps": 100, "reward": lambda s: 0}
+    return Env(dynamics=Mjcf(xml, **model or {}), **fields | changes)
+
+
+def driven(env, values=None, steps=100, command=0.0, **start):
+    """The true states by name, as (domains, steps + 1), under one held command."""
+    names = [state.name for state in env.states]
+    starts = env.draw_starts(1, 0)
+    for name, value in start.items():
+        starts[0, names.index(name)] = value
+    commands = np.full((1, steps, len(env.actions)), command)
+    states = simulator_for(env, 1).replay(env.domains(values), starts, commands)[:, 0]
+    return dict(zip(names, np.moveaxis(states, -1, 0), strict=True))

@@ -2,9 +2,9 @@
   <compiler angle="radian"/>
   <option timestep="0.004" integrator="implicitfast"/>
   <default>
-    <geom type="capsule" contype="0" conaffinity="0"/>
+    <geom type="capsule" contype="0" conaffinity="0" solref="0.008 1"/>
     <joint axis="0 -1 0" armature="0.02"/>
-    <position ctrlrange="-0.8 0.8" kp="150" kv="6" forcerange="-30 30"/>
+    <position ctrlrange="-0.6 0.6" kp="150" kv="6" forcerange="-8 8"/>
     <default class="cup">
       <geom size="0.005" conaffinity="1" mass="0.01"/>
     </default>
@@ -32,7 +32,7 @@
     </body>
   </worldbody>
   <tendon>
-    <spatial name="rope" range="0 0.3" width="0.001">
+    <spatial name="rope" range="0 0.3" width="0.001" solreflimit="0.008 1">
       <site site="knot"/>
       <site site="ball"/>
     </spatial>

@@ -34,6 +34,6 @@ env = Env(
     reward=reward,
     success=caught,
     success_hold=0.3,
-    solved=55,
+    solved=60,
     twin=Twin({"tendon.rope.length_factor": 1.1, "body.ball.mass_factor": 1.2}),
 )

@@ -29,6 +29,9 @@ def parser() -> ArgumentParser:
         sub.add_argument("--out", metavar="DIR", help="the run folder (default: under runs/)")
         sub.add_argument("--seed", metavar="N", type=int, help="replace the study's seed")
 
+    check = command("check", "find dead parameters and unstable ranges, and estimate the time")
+    check.add_argument("study", metavar="STUDY", help="a study file, or a name from `list`")
+
     policies = "chirp (the default), one of the env's controllers, a run, or a policy's file"
     record.add_argument("--policy", metavar="P", default="chirp", help=policies)
     record.add_argument("--episodes", metavar="N", type=int, default=1, help="default: 1")
@@ -68,7 +71,7 @@ def parser() -> ArgumentParser:
         "--episodes", metavar="N", type=int, help="default: as many as the verdict"
     )
 
-    for sub in (run, record, identify, logs, evaluate):
+    for sub in (run, record, identify, check, logs, evaluate):
         sub.add_argument(
             "--set",
             metavar="KEY=VALUE",
@@ -83,9 +86,11 @@ def parser() -> ArgumentParser:
 
     command("list", "list the bundled envs, studies, methods, learners and targets")
 
-    new = command("new", "copy an env into a new folder, with a working study.toml")
+    new = command("new", "make an env folder with a working study.toml")
     new.add_argument("folder", metavar="DIR")
-    new.add_argument(
+    origin = new.add_mutually_exclusive_group()
+    origin.add_argument(
         "--from", dest="source", metavar="ENV", default="pendulum", help="default: pendulum"
     )
+    origin.add_argument("--mjcf", metavar="FILE", help="build it around this MuJoCo model")
     return root

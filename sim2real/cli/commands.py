@@ -69,9 +69,19 @@ def list_command(arguments: Namespace) -> Result:
 
 
 def new_command(arguments: Namespace) -> Result:
-    study = sim2real.new_env(arguments.folder, arguments.source)
+    study = sim2real.new_env(arguments.folder, arguments.source, mjcf=arguments.mjcf)
     advice = f"Edit {study.with_name('env.py')}, then: sim2real run {shlex.quote(str(study))}"
-    return {"folder": str(study.parent), "study": str(study)}, advice
+    result: dict[str, Any] = {"folder": str(study.parent), "study": str(study)}
+    if arguments.mjcf:
+        result["parameters"] = dict(sim2real.load_env(study.parent).nominal)
+        found = study.with_name("parameters.txt").read_text("utf-8")
+        advice = f"The model's parameters, named like body.<name>.mass:\n{found}\n{advice}"
+    return result, advice
+
+
+def check_command(arguments: Namespace) -> Result:
+    found = sim2real.Study.load(arguments.study, _overrides(arguments)).check()
+    return found, text.check(found)
 
 
 def _study(arguments: Namespace) -> "sim2real.Study":

@@ -31,8 +31,7 @@ def window_errors(scores: Mapping[str, Mapping[str, Any] | None]) -> str:
     for name, s in scores.items():
         if s:
             errors = (s[key] for key in ("rmse", "sample_rmse", "nominal_rmse"))
-            cells = ["-" if error is None else f"{error:.3g}" for error in errors]
-            rows.append([f"  {name}", *cells, s["unit"], str(s["windows"])])
+            rows.append([f"  {name}", *map(_number, errors), s["unit"], str(s["windows"])])
     return table(rows)
 
 
@@ -45,6 +44,34 @@ def log(name: str, found: Mapping[str, Any]) -> str:
         lines.append(f"Header: {', '.join(f'{k} = {v}' for k, v in found['header'].items())}")
     repairs = _repairs("Repairs", found["repairs"]) if found["repairs"] else "No repairs."
     return "\n".join([*lines, repairs])
+
+
+def check(found: Mapping[str, Any]) -> str:
+    rows = [["Parameter", "range", "", "effect"]] + [
+        [f"  {name}", f"{p['low']:.4g} to {p['high']:.4g}", p["unit"], _number(p["effect"])]
+        for name, p in found["parameters"].items()
+    ]
+    corners, cost = found["corners"], found["estimate"]
+    time = "Its time cannot be told for a method or learner of your own."
+    if cost["seconds"]:
+        scale, unit = (1, "s") if cost["seconds"][1] < 200 else (60, "min")
+        span = " to ".join(dict.fromkeys(f"{each / scale:.0f}" for each in cost["seconds"]))
+        time = f"It should compute for roughly {span} {unit}."
+    return "\n\n".join(
+        [
+            f"{table(rows)}\nThe effect is how much the signals change over a range, as a share of "
+            "their own motion.",
+            f"{corners['diverged']} of {corners['tried']} corners of the ranges diverged.",
+            f"The study takes at most {cost['target_episodes']} target episodes and "
+            f"{cost['verdict_episodes']} for the verdict: {cost['target_seconds']:.0f} s on a "
+            f"robot, without resets.\n{time}",
+            *(f"Warning: {warning}" for warning in found["warnings"]),
+        ]
+    )
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3g}"
 
 
 def _parameters(s: Mapping[str, Any], units: Mapping[str, str]) -> str:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Protocol
+from typing import Annotated, Protocol, Self
 
 import numpy as np
 from pydantic import Field
@@ -74,6 +74,13 @@ class Episodic(Options):
         )
         horizon_steps(env, self.horizon)
         horizon_steps(env, self.duration, "duration")
+
+    def workload(self, env: Env) -> tuple[Self, int, int]:
+        """A brief copy to time, and the most steps that a fresh and a warm attempt simulate."""
+        brief = self.model_copy(update={"generations": 2, "attempts": 1, "validation_episodes": 8})
+        steps = self.population * self.domains * horizon_steps(env, self.horizon)
+        judging = 8 * self.validation_episodes * env.steps
+        return brief, self.generations * steps + judging, self.warm_generations * steps + judging
 
     def blank(self, env: Env) -> Parametric:
         if self.controller:

@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import Field
 
-from sim2real.domain import describe
+from sim2real.domain import Space, describe
 from sim2real.errors import InputError, require
 from sim2real.inference.windowing import TooLittle
 from sim2real.logs import Recording
 from sim2real.methods.fitting import Fitting, Inference, usable
 from sim2real.methods.lab import Answer, Lab
+from sim2real.methods.workload import Workload
 from sim2real.options import Count, Options
 
 
@@ -31,6 +32,17 @@ class Schedule(Options):
         plan = lab.step("plan", lambda _: {"episodes": count, "unspent": spare})
         for i in lab.iterations(plan["episodes"], plan["unspent"]):
             yield i, plan["episodes"]
+
+    def workload(self, space: Space, budget: int) -> Workload:
+        count = min(self.episodes, budget) or self.episodes
+        turns = min(self.iterations, budget // count)
+        work = Workload(turns * count, turns + 1, turns * self.warm_start, turns * self.retries)
+        costs = [self.update_cost(count, turn * count) for turn in range(1, turns + 1)]
+        return work._replace(simulations=sum(c[0] for c in costs), seconds=sum(c[1] for c in costs))
+
+    def update_cost(self, new: int, total: int) -> tuple[int, float]:
+        """Roughly the episodes simulated, and the other seconds, to learn from target episodes."""
+        return 1500 * total, 1.0
 
 
 class Inferring(Schedule, Fitting):

@@ -13,6 +13,7 @@ from sim2real.learners import Training
 from sim2real.methods.candidates import Candidate, Candidates, Limits, Setting
 from sim2real.methods.lab import Answer, Lab
 from sim2real.methods.surrogate import Acquisition, believe, space_filling
+from sim2real.methods.workload import Workload
 from sim2real.options import Count, DottedTables, Options
 from sim2real.policies import Policy
 
@@ -90,6 +91,12 @@ class BayRn(Options):
             "a lower bound needs `episodes` and `final_episodes` of at least 2.",
         )
         _check_budget(budget, episodes, initial, final)
+
+    def workload(self, space: Space, budget: int) -> Workload:
+        episodes, _, final = self._plan(Candidates(space, self.spread, self.parameters), budget)
+        count = (budget - 2 * final) // episodes
+        spent = count * episodes + 2 * final
+        return Workload(spent, count + 1, count * self.warm_start, seconds=5 + 0.3 * count)
 
     def _plan(self, candidates: Candidates, budget: int) -> tuple[int, int, int]:
         """Episodes per candidate, initial candidates, and episodes per finalist."""

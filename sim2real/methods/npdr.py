@@ -12,7 +12,7 @@ from sim2real.errors import InputError
 from sim2real.inference.density import EstimatorName, estimate
 from sim2real.inference.noise import Noise
 from sim2real.inference.proposal import Proposal
-from sim2real.inference.summaries import SUMMARIES, SummaryName
+from sim2real.inference.summaries import PILOT, SUMMARIES, SummaryName
 from sim2real.logs import Recording
 from sim2real.methods.alternating import Inferring
 from sim2real.methods.fitting import Fit, Inference
@@ -40,6 +40,11 @@ class NPDR(Inferring):
             work = partial(self._round, fit, noise, last, checks)
             rounds.append(lab.step(f"{name}/round-{r}", work))
         return fit.conclude(rounds)
+
+    def update_cost(self, new: int, total: int) -> tuple[int, float]:
+        simulations, seconds = super().update_cost(new, total)
+        simulations += total * self.rounds * (self.simulations + PILOT)
+        return simulations, seconds + self.rounds * self.simulations * self.epochs * 3e-5
 
     def _round(
         self, fit: Fit, noise: Noise, last: Array | None, checks: int, seed: int

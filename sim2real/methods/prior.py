@@ -4,7 +4,9 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from sim2real.domain import Space
 from sim2real.methods.lab import Answer, Lab
+from sim2real.methods.workload import Workload
 from sim2real.options import Options
 
 
@@ -20,3 +22,6 @@ class Prior(Options):
         answer = Answer(training.policy, lab.prior)
         lab.report({"iteration": 0, "simulated_return": training.score}, answer)
         return answer
+
+    def workload(self, space: Space, budget: int) -> Workload:
+        return Workload(retries=self.retries)

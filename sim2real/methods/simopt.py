@@ -66,6 +66,9 @@ class SimOpt(Schedule):
         require(budget >= 1, "a budget of 0 target episodes is too small. Raise target.episodes.")
         require(self.l1 + self.l2 > 0, "`l1` and `l2` cannot both be 0.")
 
+    def update_cost(self, new: int, total: int) -> tuple[int, float]:
+        return new * self.updates * self.simulations, 0.0
+
     def _move(
         self, lab: Lab, gaussian: Gaussian, policy: Policy, episodes: Sequence[Episode], seed: int
     ) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from sim2real.domain import Uniform
+from sim2real.domain import Space, Uniform
 from sim2real.methods.lab import Answer, Lab
+from sim2real.methods.workload import Workload
 from sim2real.options import Options
 
 
@@ -22,3 +23,6 @@ class UniformRandomization(Options):
         answer = Answer(training.policy, distribution)
         lab.report({"iteration": 0, "simulated_return": training.score}, answer)
         return answer
+
+    def workload(self, space: Space, budget: int) -> Workload:
+        return Workload(retries=self.retries)

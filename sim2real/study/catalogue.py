@@ -9,6 +9,7 @@ from sim2real.env.folders import bundled_envs, find_env
 from sim2real.errors import require
 from sim2real.study.components import BUNDLED
 from sim2real.study.file import bundled_studies, read_study, read_text
+from sim2real.study.scaffold import write_around
 
 _NOT_COPIED = ("__pycache__", "runs")
 
@@ -29,13 +30,22 @@ def catalogue() -> dict[str, dict[str, str]]:
     }
 
 
-def new_env(folder: str | Path, source: str | Path = "pendulum") -> Path:
-    """Copy the env `source` into a new folder. Returns its `study.toml`, which runs as it is."""
-    origin, folder = find_env(source), Path(folder).expanduser()
+def new_env(
+    folder: str | Path, source: str | Path = "pendulum", *, mjcf: str | Path | None = None
+) -> Path:
+    """Copy the env `source` into a new folder, or write one around the model `mjcf`.
+
+    Returns its `study.toml`, which runs as it is.
+    """
+    folder = Path(folder).expanduser()
     require(
         not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
         f"{folder} exists and is not an empty folder. Choose another name.",
     )
+    if mjcf is not None:
+        write_around(Path(mjcf), folder)
+        return folder / "study.toml"
+    origin = find_env(source)
     studies = [file for file in sorted(origin.glob("*.toml")) if "env" in read_study(file)]
     require(studies, f"{origin} has no study file to start from. Write one, or copy another env.")
     main = min(studies, key=lambda file: (file.name != "study.toml", file.name != "bayrn.toml"))

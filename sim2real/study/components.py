@@ -8,7 +8,7 @@ from typing import Any
 
 from sim2real.env.folders import blaming, run_file
 from sim2real.errors import InputError, require, unknown
-from sim2real.learners import CEM, CMA, PoWER
+from sim2real.learners import CEM, CMA, PPO, PoWER
 from sim2real.methods import (
     NPDR,
     BayesSim,
@@ -21,7 +21,7 @@ from sim2real.methods import (
 from sim2real.options import Options, parse
 from sim2real.study.file import merge
 from sim2real.study.schema import Choice
-from sim2real.targets import HeldOut
+from sim2real.targets import Gymnasium, HeldOut
 
 BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
     "method": {
@@ -33,8 +33,8 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "prior": Prior,
         "uniform": UniformRandomization,
     },
-    "learner": {"cma": CMA, "cem": CEM, "power": PoWER},
-    "target": {"held-out": HeldOut},
+    "learner": {"cma": CMA, "cem": CEM, "power": PoWER, "ppo": PPO},
+    "target": {"held-out": HeldOut, "gymnasium": Gymnasium},
 }
 _VERBS = {"method": "search", "learner": "train", "target": "episode"}
 

@@ -12,7 +12,6 @@ from typing import Any
 from sim2real.domain import Range, Space, Uniform
 from sim2real.env import load_env
 from sim2real.env.fingerprint import fingerprint
-from sim2real.env.folders import find_env
 from sim2real.episodes import summarise
 from sim2real.errors import require
 from sim2real.learners import Learner
@@ -21,6 +20,7 @@ from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of
 from sim2real.methods.verdict import conclude, evaluate_further
+from sim2real.methods.workload import Workload
 from sim2real.options import parse
 from sim2real.policies import Parametric, Policy
 from sim2real.policies.chirp import chirp
@@ -29,11 +29,13 @@ from sim2real.runs.folder import claim
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
 from sim2real.seeds import derive
-from sim2real.simulators import simulator_for
+from sim2real.simulators import Simulator, simulator_for
 from sim2real.storage import digest
+from sim2real.study import preflight
 from sim2real.study.components import choose, located, wrap
 from sim2real.study.file import find_study, merge, read_study
 from sim2real.study.priors import PRIOR_FILE, Inherited
+from sim2real.study.probes import check_task
 from sim2real.study.ranges import read_ranges
 from sim2real.study.schema import MAX_EPISODES, StudyFile
 from sim2real.study.sources import (
@@ -44,7 +46,7 @@ from sim2real.study.sources import (
     note_logs,
     read_recordings,
 )
-from sim2real.targets import HeldOut, Target, play
+from sim2real.targets import Gymnasium, HeldOut, Target, play
 from sim2real.threads import serial_algebra
 
 _ROLES = {"run": ("method", "learner", "target"), "identify": ("method",), "record": ("target",)}
@@ -72,8 +74,7 @@ class Study:
         self._table = merge(table, {})
         self._file = file = parse(StudyFile, self._table)
         self.seed, self.budget, self.logs = file.seed, file.target.episodes, file.logs
-        self._env_folder = find_env(file.env, self._base)
-        self.env = load_env(self._env_folder)
+        self.env = load_env(file.env, self._base)
         require(
             file.parameters or file.prior,
             "parameters: this table is missing or empty. Name what is uncertain, such as "
@@ -125,11 +126,11 @@ class Study:
     def run(self, folder: str | Path | None = None, *, progress: bool = True) -> Run:
         """Run or resume the study in `folder`, by default `runs/<name>-seed<seed>`."""
         folder = Path(folder or f"runs/{self.name}-seed{self.seed}").expanduser()
-        target = self._file.target
-        baseline = isinstance(self.target, HeldOut) if target.baseline is None else target.baseline
+        target, baseline = self._file.target, self._baseline
         total = self.budget + target.verdict_episodes * (1 + baseline)
         if total:
             self._parts["target"].check(self.env)
+        self._check_env()
         reuse = [] if "reuse" in self._ignored else target.reuse
         extra = {"target.reuse": reuse, "logs": self._table.get("logs") if reuse else None}
         with self._bench(folder, total, progress, extra=extra) as bench:
@@ -141,8 +142,29 @@ class Study:
             for key, given in {"prior": self._file.prior, "reuse": target.reuse}.items():
                 if given and key in self._ignored:
                     lab.warn(f"{self._parts['method'].name} makes no use of `{key}`.")
+            for text in self.env.physics.cautions(self.env, self.space) if self.env.physics else ():
+                lab.warn(text)
             conclude(self.method, lab, bench, target.verdict_episodes, baseline)
         return open_run(folder)
+
+    def check(self) -> dict[str, Any]:
+        """Each parameter's `effect`, unstable corners, and an `estimate` of the cost.
+
+        It spends no target episode, and stores nothing.
+        """
+        self._check_env()
+        simulator, work = self._simulator(), Workload(self.budget)
+        verdict, time = self._file.target.verdict_episodes * (1 + self._baseline), None
+        with serial_algebra():
+            found = preflight.examine(simulator, self.space)
+            if hasattr(self.method, "workload"):
+                work = self.method.workload(self.space, self.budget)
+                work = work._replace(trainings=work.trainings + (self._baseline and verdict > 0))
+                if hasattr(self.learner, "workload"):
+                    time = preflight.seconds(simulator, self.prior, self.learner, work)
+        moving = (work.target_episodes + verdict) * self.env.steps * self.env.dt
+        episodes = {"target_episodes": work.target_episodes, "verdict_episodes": verdict}
+        return found | {"estimate": {"seconds": time, **episodes, "target_seconds": moving}}
 
     def identify(
         self,
@@ -167,6 +189,8 @@ class Study:
             method = self.method.model_copy(update={"calibration": 200})
             study = Study(self._table, self._base, name=self.name, method=method)
             return study.identify(logs, validate, folder, progress=progress)
+        if self.env.physics:
+            self.env.physics.check_replay()
         fitted, held_back = (read_recordings(s, self.env, self.logs) for s in (logs, validate))
         require(fitted, "there is no log to infer from. Name at least one.")
         extra = {"logs": digest_of(fitted)}
@@ -231,6 +255,20 @@ class Study:
             played = [play(self.target, self.env, policy, each, each) for each in seeds]
         return {"policy": summarise(played), "returns": [e.score for e in played], **extra}
 
+    @property
+    def _baseline(self) -> bool:
+        asked = self._file.target.baseline
+        return isinstance(self.target, HeldOut | Gymnasium) if asked is None else asked
+
+    def _check_env(self) -> None:
+        if self.env.physics and isinstance(self.method, Inferring):
+            self.env.physics.check_replay()
+        check_task(self.env)
+
+    def _simulator(self) -> Simulator:
+        """Methods get the simulator's env, which must tell them nothing about the target."""
+        return simulator_for(self.env.without_twin(), self._file.compute.threads)
+
     def _inherit(self, ranges: Sequence[Range]) -> Inherited | None:
         if self._file.prior is None or (ranges and "prior" in self._ignored):
             return None
@@ -276,8 +314,6 @@ class Study:
             "space": [asdict(each) for each in self.space],
             "nominal": {name: self.env.parameter(name).nominal for name in self.space.names},
         }
-        # Methods get the simulator's env, which must tell them nothing about the target.
-        simulator = simulator_for(self.env.without_twin(), self._file.compute.threads)
         with (
             claim(folder, provenance),
             serial_algebra(),
@@ -286,7 +322,7 @@ class Study:
             if self._inherited:
                 self._inherited.save(folder)
             journal = Journal(folder, self.seed, self.learner)
-            yield Bench(self.env, simulator, self.target, journal, progress)
+            yield Bench(self.env, self._simulator(), self.target, journal, progress)
 
 
 def _relative(path: Path, start: Path) -> str:

@@ -71,6 +71,11 @@ class Mjcf:
             mujoco.mj_forward(self.model, self._start)
         self.actions = signals.actions(self.model, self._start)
 
+    def start(self, name: str) -> float:
+        """A signal's value in the start pose."""
+        channel = self.channels[name]
+        return float(getattr(self._start, channel.field).flat[channel.index])
+
     def complete(self, env: Env) -> dict[str, Any]:
         readings = env.readings_per_step
         needed = max(env.substeps, env.dt / self.model.opt.timestep)
@@ -150,7 +155,7 @@ class Mjcf:
         for name, channel in self.channels.items():
             if channel.stage and name not in self._measured:
                 continue
-            start = float(getattr(self._start, channel.field).flat[channel.index])
+            start = self.start(name)
             moves = channel.field in ("qpos", "qvel")
             seen = name in self._measured or (moves and not channel.rate_of)
             states.append(

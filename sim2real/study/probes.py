@@ -1,0 +1,111 @@
+"""Short simulations that tell whether a study is worth running."""
+
+from collections.abc import Iterator
+from copy import copy
+from itertools import product
+
+import numpy as np
+
+from sim2real.domain import Space
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.errors import InputError
+from sim2real.graph import Graph
+from sim2real.policies import Formula, Policy
+from sim2real.policies.chirp import Playback, chirp
+from sim2real.simulators import Simulator
+from sim2real.targets import HeldOut, play
+
+SECONDS = 2.0
+"""An effect is measured over so long. Much later, chaos would make any effect look large."""
+
+STARTS = 4
+MOST_CORNERS = 128
+
+
+def check_task(env: Env) -> None:
+    """Refuse a reward or an observation that is not finite in each of a few brief episodes."""
+    brief = copy(env.without_twin())
+    silent = {"reward": Graph((("constant", 0.0),), {"reward": 0})}
+    for key, value in {"graphs": {**env.graphs, **silent}, "steps": min(env.steps, 25)}.items():
+        object.__setattr__(brief, key, value)
+    nominal, faults = HeldOut(), []
+    for seed in range(3):
+        columns = play(nominal, brief, _jolts(brief, 0.3, seed), seed, seed).columns
+        after = {name: c[1:] if name in env.signals else c[:-1] for name, c in columns.items()}
+        with np.errstate(all="ignore"):
+            entries = env.graphs["observation"](after)
+            values = env.graphs["reward"](after) | {f"observation {k}": entries[k] for k in entries}
+        faults.append(
+            {name: ~np.isfinite(x) for name, x in values.items() if not np.isfinite(x).all()}
+        )
+    for name in faults[0].keys() & faults[1].keys() & faults[2].keys():
+        row = int(np.argmax(faults[-1][name]))
+        graph = env.graphs[name.split()[0]]
+        read = [f"{n[1]} = {after[n[1]][row]:.3g}" for n in graph.nodes if n[0] == "read"]
+        raise InputError(
+            f"the env's {name} is NaN or infinite on the nominal robot, at step {row + 1} with "
+            f"{', '.join(read[:12]) or 'no signal read'}. Look for a sqrt or log of a negative "
+            "number, or a division by zero."
+        )
+
+
+def effects(simulator: Simulator, space: Space) -> Array:
+    """For each range, the RMS change in the signal that changes most, from one end to the other.
+
+    That is in deviations of the signal. The other parameters stay at their centres.
+    """
+    env, size = simulator.env, len(space)
+    unit = np.full((2, size, size), 0.5)
+    unit[:, range(size), range(size)] = [[0], [1]]
+    domains = env.domains(space.named(space.from_unit(unit.reshape(-1, size))))
+    # Each simulation draws noise of its own, which would pass for the effect of any parameter.
+    noises = [env.columns[f"{each.name}_noise"] for each in (*env.actions, *env.measured)]
+    low, high = np.split(domains, 2)
+    domains[:, noises] *= np.tile(low[:, noises] != high[:, noises], (2, 1))
+
+    def repeated(rows: Array) -> Array:
+        return np.concatenate([rows] * len(domains))
+
+    steps, traces = min(env.steps, max(20, round(SECONDS * env.rate))), []
+    for seed, policy in enumerate(_stimuli(env)):
+        trace = simulator.rollout(
+            policy,
+            np.repeat(domains, STARTS, axis=0),
+            seed,
+            steps=steps,
+            starts=repeated(env.draw_starts(STARTS, seed)),
+            inputs=repeated(env.draw_inputs(STARTS, seed)),
+            record=True,
+        ).trace
+        traces.append([trace[f"signal/{name}"].reshape(2, size, -1) for name in env.signals])
+    signals = np.ma.masked_invalid(np.concatenate(traces, axis=-1))  # (signals, end, range, time)
+    change = np.ma.sqrt(((signals[:, 1] - signals[:, 0]) ** 2).mean(axis=-1))
+    spread = signals.reshape(len(signals), -1).std(axis=1)[:, None]
+    return (change / np.ma.maximum(spread, 1e-6)).max(axis=0).filled(np.nan)
+
+
+def corners(simulator: Simulator, space: Space) -> tuple[Array, Array]:
+    """Corners of the unit cube, all or a random few, and whether a simulation diverged in each."""
+    env, size = simulator.env, len(space)
+    if 2**size <= MOST_CORNERS:
+        unit = np.array(list(product([0.0, 1.0], repeat=size)))
+    else:
+        unit = np.random.default_rng(0).integers(2, size=(MOST_CORNERS, size)).astype(float)
+        unit[:2] = [[0], [1]]
+    domains, steps = env.domains(space.named(space.from_unit(unit))), min(env.steps, 1000)
+    runs = [simulator.rollout(policy, domains, steps=steps) for policy in _stimuli(env)]
+    return unit, np.any([run.diverged for run in runs], axis=0)
+
+
+def _stimuli(env: Env) -> Iterator[Policy]:
+    yield from (chirp(env, 0.2, 0), _jolts(env, 0.3, 0), _jolts(env, 1.0, 1))
+    yield from (Formula.of(env, name) for name in env.controllers)
+
+
+def _jolts(env: Env, amplitude: float, seed: int) -> Playback:
+    """Random commands about the initial ones, each held for five steps."""
+    rest = np.array([0.0 if action.increment else action.initial for action in env.actions], float)
+    reach = np.array([action.bounds[1] - action.bounds[0] for action in env.actions]) / 2
+    draws = np.random.default_rng(seed).uniform(-1, 1, (min(env.steps, 1000) // 5 + 1, len(rest)))
+    return Playback(np.repeat(rest + amplitude * reach * draws, 5, axis=0))
