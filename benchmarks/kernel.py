@@ -19,6 +19,8 @@ from sim2real.domain import Uniform
 from sim2real.simulators import CompiledSimulator
 from sim2real.simulators.compiled.batch import Batch
 
+INTEGRATORS = ("Euler", "RK4")
+
 
 def timed(owner: type, name: str, seconds: list[float]) -> Any:
     original = getattr(owner, name)
@@ -48,8 +50,9 @@ def kernel_rates() -> dict[str, float]:
     return {"kernel": steps / sum(inside), "kernel with its set-up in Python": steps / sum(around)}
 
 
-def loop_rate(substeps: int, steps: int = 30_000) -> float:
+def loop_rate(substeps: int, steps: int = 30_000, integrator: str = "RK4") -> float:
     qube, rng = PlainQube(substeps), np.random.default_rng(0)
+    qube.model.opt.integrator = INTEGRATORS.index(integrator)
     network = torch.nn.Sequential(torch.nn.Linear(6, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
     start, observation = time.perf_counter(), qube.reset(rng)
     with torch.no_grad():

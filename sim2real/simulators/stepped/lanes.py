@@ -27,6 +27,8 @@ class Plants:
         delay = setup.domains[:, self._env.columns["action_delay"]]
         self._back[lanes], self._fraction[lanes, 0] = path.split_delay(delay + 1e-12, self._dt)
         self._fraction[self._fraction < 1e-6] = 0  # whole steps, but for rounding
+        late = self._fraction.ravel() * self._substeps
+        self._switches = np.unique([np.floor(late), np.ceil(late)]).astype(int).tolist()
         if (more := self._back.max() + 2 - len(self._line)) > 0:
             self._line = np.pad(self._line, [(0, more), (0, 0), (0, 0)])
         earlier = np.maximum(-1 - np.arange(len(self._line)), -setup.before.shape[1])
@@ -39,13 +41,14 @@ class Plants:
         """The true states at each of so many evenly spaced readings."""
         line, lanes, count = self._line, np.arange(len(commands)), self._substeps
         line[1:], line[0] = line[:-1], commands
-        newer, older = line[self._back, lanes], line[self._back + 1, lanes]
+        newer, older = line[0], line[1]
+        if len(line) > 2:
+            newer, older = line[self._back, lanes], line[self._back + 1, lanes]
         # The engine is called once for each stretch over which no lane's command changes.
-        switches = np.unique(self._fraction[running]) * count if count > 1 else []
         every = count // readings
-        ends = {*range(every, count + 1, every), *np.floor(switches), *np.ceil(switches)} - {0}
+        ends = {*range(every, count + 1, every), *self._switches} - {0}
         states, done = [], 0
-        for end in sorted(map(int, ends)):
+        for end in sorted(ends):
             applied = path.delayed(newer, older, self._fraction, done, count) + noise
             state = self._engine.advance(np.hstack([applied, inputs]), end - done, running)
             if (done := end) % every == 0:
@@ -161,7 +164,7 @@ class Lanes:
         """Take in the next step's inputs, and form the observation."""
         n, rows, _ = self._inputs.shape
         self._goals = self._inputs[np.arange(n), np.minimum(self.steps, rows - 1)]
-        self.observation = np.empty((n, len(self._env.observations)))
+        self.observation = np.empty((n, len(self._env.observations)), order="F")
         with np.errstate(all="ignore"):
             entries = self._env.graphs["observation"](self._visible())
         for index, entry in enumerate(entries.values()):

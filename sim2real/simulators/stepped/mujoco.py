@@ -11,6 +11,9 @@ from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
 from sim2real.env.mjcf.model import quiet
 
+FEWEST_PER_THREAD = 8
+"""Waking a thread for fewer simulations costs more than it saves."""
+
 
 class MujocoEngine:
     def __init__(self, env: Env, mjcf: Mjcf, n: int, timestep: float, threads: int) -> None:
@@ -20,7 +23,9 @@ class MujocoEngine:
         self._env, self._mjcf, self._timestep, self._error = env, mjcf, timestep, SimulationError
         model, flags = mjcf.model, mujoco.mjtEnableBit
         keeps_state = model.nplugin or model.opt.enableflags & flags.mjENBL_SLEEP
-        self.batch = Batch(model, n, min(threads, n), persistent=bool(keeps_state))
+        self.batch = Batch(
+            model, n, min(threads, n // FEWEST_PER_THREAD or 1), persistent=bool(keeps_state)
+        )
         if timestep != model.opt.timestep:
             self.batch.expand("opt.timestep")[:] = timestep
         self._ctrl, self._broken = self.batch.bind("ctrl"), np.zeros(n, bool)
@@ -29,7 +34,7 @@ class MujocoEngine:
         found = {i: mjcf.channels[k] for i, k in enumerate(self._names) if k in mjcf.channels}
         self._stage = max(channel.stage for channel in found.values())
         self._own = [column for column in range(len(self._names)) if column not in found]
-        self._states = np.zeros((n, len(self._names)))
+        self._states = np.zeros((n, len(self._names)), order="F")  # signals are read by column
         self._links: list[tuple[Any, list[int], list[int]]] = []
         for field in dict.fromkeys(channel.field for channel in found.values()):
             pairs = {i: channel.index for i, channel in found.items() if channel.field == field}
@@ -82,8 +87,9 @@ class MujocoEngine:
         for field, columns, entries in self._links:
             self._states[:, columns] = field.reshape(len(field), -1)[:, entries]
         # MuJoCo answers a divergence by starting over from finite values, and only counts it.
-        self._broken |= self.batch.warning[:, 1:, 1].any(axis=1)
-        states = self._states.copy()
+        if (counts := self.batch.warning[:, 1:, 1].T).any():
+            self._broken |= counts.any(axis=0)
+        states = self._states.copy("F")
         states[self._broken] = np.nan
         return states
 

@@ -1,20 +1,23 @@
 """The simulator of envs whose physics is another engine's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim2real.domain.space import Array
-from sim2real.env import Env
+from sim2real.env import Env, Mjcf
 from sim2real.errors import require
 from sim2real.policies import Parametric, Policy
 from sim2real.simulators.protocol import Rollouts, Stepper
 from sim2real.simulators.setup import Setup, for_episodes, for_replay, shaped
 from sim2real.simulators.stepped.lanes import Lanes, Plants
-from sim2real.threads import available
+from sim2real.threads import available, spread
+
+T = TypeVar("T")
+Rows: TypeAlias = NDArray[np.intp]
 
 PIECE = 2048
 """About so many simulations run at a time, which bounds the memory."""
@@ -50,11 +53,13 @@ class SteppedSimulator:
         policy.interface.check_fits(self.env)
         variants = policy.weights[None] if weights is None else np.asarray(weights, float)
         variants = shaped("weights", variants, (len(variants), len(policy.weights)), finite=False)
-        pieces = []
-        for chosen, rows in _pieces(len(variants), n):
-            piece = _take(setup, np.tile(rows, len(chosen)), np.tile(rows, len(chosen)))
+
+        def piece(simulator: SteppedSimulator, chosen: Rows, rows: Rows) -> Rollouts:
+            part = _take(setup, np.tile(rows, len(chosen)), np.tile(rows, len(chosen)))
             acting = policy.variants(variants[chosen])
-            pieces.append(self._run(acting, piece, (len(chosen), len(rows)), steps, record))
+            return simulator._run(acting, part, (len(chosen), len(rows)), steps, record)
+
+        pieces = self._in_pieces(piece, len(variants), n)
         return Rollouts.join(pieces, (n,) if weights is None else (len(variants), n))
 
     def replay(
@@ -76,14 +81,42 @@ class SteppedSimulator:
             self.env, domains, starts, commands, before=before, inputs=inputs, **timing
         )
         k, n = len(setup.domains), len(setup.starts)
-        states = [
-            self._replay(_take(setup, np.repeat(chosen, len(rows)), np.tile(rows, len(chosen))))
-            for chosen, rows in _pieces(k, n)
-        ]
+
+        def piece(simulator: SteppedSimulator, chosen: Rows, rows: Rows) -> Array:
+            part = _take(setup, np.repeat(chosen, len(rows)), np.tile(rows, len(chosen)))
+            return simulator._replay(part)
+
+        states = self._in_pieces(piece, k, n)
         return np.concatenate(states).reshape(k, n, *states[0].shape[1:])
 
     def start(self, domains: Array, seed: int = 0) -> Stepper:
         return Lanes(self, for_episodes(self.env, domains, seed))
+
+    def _in_pieces(
+        self, work: Callable[["SteppedSimulator", Rows, Rows], T], k: int, n: int
+    ) -> list[T]:
+        """Some of k variants with some of n rows at a time, in the order of a (k, n) array.
+
+        With enough pieces, each thread takes its own, so that NumPy's share runs in parallel too.
+        """
+        pieces = [
+            (chosen, rows)
+            for chosen in np.array_split(np.arange(k), -(-k // max(1, PIECE // n)))
+            for rows in np.array_split(np.arange(n), -(-n // PIECE))
+        ]
+        even = len(pieces) % self.threads == 0 or len(pieces) > 4 * self.threads
+        if not (even and isinstance(self.env.dynamics, Mjcf)):
+            return [work(self, *piece) for piece in pieces]
+        helpers, results = [SteppedSimulator(self.env, 1) for _ in range(self.threads)], {}
+
+        def share(first: int) -> None:
+            for index in range(first, len(pieces), self.threads):
+                results[index] = work(helpers[first], *pieces[index])
+
+        spread(share, range(self.threads), self.threads)
+        for key in ("simulated_steps", "episodes", "diverged"):
+            setattr(self, key, sum(getattr(each, key) for each in [self, *helpers]))
+        return [results[index] for index in range(len(pieces))]
 
     def _run(
         self, policy: Policy, setup: Setup, shape: tuple[int, ...], steps: int, record: bool
@@ -123,15 +156,7 @@ class SteppedSimulator:
         return sums
 
 
-def _pieces(k: int, n: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """Some of k variants with some of n rows, in the order of a (k, n) array."""
-    together = max(1, PIECE // n)
-    for first in range(0, k, together):
-        for rows in np.array_split(np.arange(n), -(-n // PIECE)):
-            yield np.arange(first, min(first + together, k)), rows
-
-
-def _take(setup: Setup, domains: NDArray[np.intp], rows: NDArray[np.intp]) -> Setup:
+def _take(setup: Setup, domains: Rows, rows: Rows) -> Setup:
     taken = {
         key: getattr(setup, key)[rows] for key in ("starts", "inputs", "keys", "before", "feed")
     }
