@@ -32,6 +32,8 @@ def contents(policy: Parametric) -> tuple[dict[str, Any], dict[str, Any]]:
     header |= {"kind": "network", "hidden": policy.hidden, "activation": policy.activation}
     if isinstance(policy, Recurrent):
         header |= {"kind": "recurrent", "history": policy.history, "memory": policy.memory}
+    elif policy.clip:
+        header |= {"squash": policy.squash, "clip": policy.clip}
     elif policy.squash:
         header |= {"squash": True}
     elif policy.activation in ("softsign", "tanh"):
@@ -64,7 +66,7 @@ def load_policy(path: str | Path) -> Parametric:
             return Formula(interface, graph, tuple(header["gains"]), **arrays)
         if header["kind"] == "primitive":
             return Primitive(interface, header["basis"], header["duration"], **arrays)
-        keys = ("activation", "squash", "history", "memory")
+        keys = ("activation", "squash", "clip", "history", "memory")
         settings = {key: header[key] for key in keys if key in header} | arrays
         kind = {"network": Network, "recurrent": Recurrent}[header["kind"]]
         return kind(interface, tuple(header["hidden"]), **settings)

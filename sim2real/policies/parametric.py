@@ -36,6 +36,7 @@ class Network:
 
     Outputs of -1 and 1 stand for the action's limits; with `squash` they pass a tanh first.
     `weights` goes layer by layer and unit by unit: a unit's input weights, then its bias.
+    With `clip`, the normalised observation is limited to ± that.
     """
 
     interface: Interface
@@ -45,10 +46,12 @@ class Network:
     scale: Array = field(repr=False)
     activation: Activation = "tanh"
     squash: bool = False
+    clip: float | None = None
 
     def __post_init__(self) -> None:
         arrays = self.weights, self.sizes[0], self.offset, self.scale
         check_network(self.activation, self.shapes, *arrays)
+        require(self.clip is None or 0 < self.clip < np.inf, "clip must be finite and above 0.")
 
     @classmethod
     def zeros(cls, env: Env, hidden: Sequence[int] = ()) -> Network:
@@ -94,6 +97,7 @@ class Network:
 
     def _act(self, observation: Array, layers: list[Layer]) -> Array:
         x = ((observation - self.offset) / self.scale).astype(layers[0][0].dtype, copy=False)
+        x = np.clip(x, -self.clip, self.clip) if self.clip else x
         output = affine(encode(x, layers[:-1], self.activation), layers[-1])
         return self.interface.from_unit(np.tanh(output) if self.squash else output)
 

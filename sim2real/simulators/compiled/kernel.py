@@ -114,9 +114,16 @@ class _Writer:
 
     def network(self, policy: Network) -> list[Value]:
         """Loops over units keep the source small however wide the layers are."""
-        code = self.code
-        weights = code.reserve("weight", len(policy.weights))
+        code, count, size = self.code, len(policy.weights), len(self.observation)
+        weights = code.reserve("weight", count + 2 * size * bool(policy.clip))
         source = code.slots["observation", policy.interface.observations[0]]
+        if policy.clip:
+            source = code.reserve("clipped", size)
+            limits = [code.slot("weight", count + n) for n in range(2 * size)]
+            code.stage(
+                (code.slot("clipped", n), clip(entry, limits[n], limits[size + n]))
+                for n, entry in enumerate(self.observation.values())
+            )
         for depth, (start, inputs, units) in enumerate(policy.layers()):
             outputs = code.reserve(("layer", depth), units)
             with code.block(f"for n in range({units})"):

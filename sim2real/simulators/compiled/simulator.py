@@ -101,7 +101,7 @@ class CompiledSimulator:
         """The kernel for policies of this shape: from memory, from the cache, or compiled now."""
         key: Hashable = driver
         if isinstance(driver, Network):
-            key = (driver.interface, driver.hidden, driver.activation, driver.squash)
+            key = (driver.interface, driver.hidden, driver.activation, driver.squash, driver.clip)
         elif isinstance(driver, Formula):
             key = (
                 driver.interface,
@@ -214,4 +214,8 @@ def _absorb_normaliser(policy: Network | Formula, weights: Array) -> Array:
     layer = weights[:, : (inputs + 1) * units].reshape(len(weights), units, -1).copy()
     layer /= np.append(policy.scale, 1)
     layer[..., -1] -= np.einsum("kui,i->ku", layer[..., :-1], policy.offset)
-    return np.hstack([layer.reshape(len(weights), -1), weights[:, (inputs + 1) * units :]])
+    parts = [layer.reshape(len(weights), -1), weights[:, (inputs + 1) * units :]]
+    if policy.clip:  # as limits on the raw observation, after the weights
+        limits = policy.offset + np.outer([-1, 1], policy.clip * np.abs(policy.scale))
+        parts.append(np.tile(limits.ravel(), (len(weights), 1)))
+    return np.hstack(parts)
