@@ -11,7 +11,7 @@ from sim2real.version import __version__
 if TYPE_CHECKING:
     from sim2real import plots
     from sim2real.domain import Parameter
-    from sim2real.env import Action, Controller, Env, Input, Mjcf, State, Twin, load_env
+    from sim2real.env import Action, Controller, Env, Gym, Input, Mjcf, State, Twin, load_env
     from sim2real.episodes import Episode
     from sim2real.errors import InputError, Sim2RealError, TargetFault
     from sim2real.policies import load_policy
@@ -23,6 +23,7 @@ __all__ = [
     "Controller",
     "Env",
     "Episode",
+    "Gym",
     "Input",
     "InputError",
     "Mjcf",
@@ -43,7 +44,7 @@ __all__ = [
 
 _HOMES = {
     "domain": ("Parameter",),
-    "env": ("Action", "Controller", "Env", "Input", "Mjcf", "State", "Twin", "load_env"),
+    "env": ("Action", "Controller", "Env", "Gym", "Input", "Mjcf", "State", "Twin", "load_env"),
     "episodes": ("Episode",),
     "errors": ("InputError", "Sim2RealError", "TargetFault"),
     "policies": ("load_policy",),

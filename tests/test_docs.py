@@ -42,7 +42,9 @@ def test_every_option_is_documented():
     models = [StudyFile, Uncertain, TargetChoice, Compute]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
-        "studies.md inference.md learners.md": {k for model in models for k in model.model_fields},
+        "studies.md inference.md learners.md gymnasium.md": {
+            key for model in models for key in model.model_fields
+        },
         "envs.md": {field.name for field in fields(Env) if field.init},
     }.items():
         assert keys <= set(

@@ -3,6 +3,7 @@
 from sim2real.env.declarations import Action, Controller, Input, Plant, State, Twin
 from sim2real.env.definition import Env
 from sim2real.env.folders import load_env
+from sim2real.env.gym import Gym
 from sim2real.env.mjcf import Mjcf
 from sim2real.env.tracing import Names
 
@@ -10,6 +11,7 @@ __all__ = [
     "Action",
     "Controller",
     "Env",
+    "Gym",
     "Input",
     "Mjcf",
     "Names",

@@ -42,6 +42,7 @@ class State:
     velocity filter unless `measured=True`. Any other state is measured, or with `measured=False`
     hidden from task and policy. `noise` (a deviation per reading) and `resolution` (an encoder
     step) are the nominal values of the parameters `<name>_noise` and `<name>_resolution`.
+    With `logged=False` it follows from the others: logs need not hold it, and no fit compares it.
     """
 
     name: str
@@ -52,6 +53,7 @@ class State:
     measured: bool | None = None
     noise: float = 0.0
     resolution: float = 0.0
+    logged: bool = True
 
     def __post_init__(self) -> None:
         check_unit(self.name, self.unit, "Give a start as start=.")

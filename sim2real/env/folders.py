@@ -10,6 +10,7 @@ from types import ModuleType
 
 from sim2real.env.declarations import USER_PACKAGE
 from sim2real.env.definition import Env
+from sim2real.env.gym import Gym
 from sim2real.errors import InputError, Sim2RealError, require, unknown
 
 
@@ -28,14 +29,16 @@ def find_env(name: str | Path, base: Path = Path()) -> Path:
     require(
         str(name) in bundled,
         f"{unknown('env', str(name), bundled)} Or name a folder that holds an env.py; "
-        f"{folder.absolute()} does not.",
+        f"{folder.absolute()} does not. A Gymnasium env is named as gym:<id>.",
     )
     return bundled[str(name)]
 
 
-def load_env(name: str | Path) -> Env:
-    """The `env` that a bundled name or a folder's `env.py` defines."""
-    file = find_env(name) / "env.py"
+def load_env(name: str | Path, base: Path = Path()) -> Env:
+    """The `env` that a bundled name or a folder's `env.py` defines, or that of `gym:<id>`."""
+    if isinstance(name, str) and name.startswith("gym:"):
+        return Gym(name.removeprefix("gym:")).env()
+    file = find_env(name, base) / "env.py"
     env = getattr(run_file(file), "env", None)
     if not isinstance(env, Env):
         raise InputError(f"{file} must define `env = sim2real.Env(...)`.")

@@ -28,7 +28,7 @@ class Signal:
 def needed_states(env: Env) -> list[State]:
     """The measured states, except the rates of others: logged velocities lag behind."""
     measured = [state.name for state in env.measured]
-    return [state for state in env.measured if state.rate_of not in measured]
+    return [state for state in env.measured if state.logged and state.rate_of not in measured]
 
 
 def read_signals(table: Table, env: Env, options: LogOptions, path: str) -> dict[str, Signal]:

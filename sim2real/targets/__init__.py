@@ -9,9 +9,10 @@ from sim2real.env import Env
 from sim2real.episodes import Episode
 from sim2real.errors import TargetFault, require
 from sim2real.policies import Policy
+from sim2real.targets.gym import Gymnasium
 from sim2real.targets.held_out import HeldOut
 
-__all__ = ["HeldOut", "Target"]
+__all__ = ["Gymnasium", "HeldOut", "Target"]
 
 
 class Target(Protocol):

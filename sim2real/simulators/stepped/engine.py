@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim2real.domain.space import Array
-from sim2real.env import Env, Mjcf
+from sim2real.env import Env, Gym, Mjcf
 from sim2real.errors import InputError
+from sim2real.simulators.stepped.gym import GymEngine
 from sim2real.simulators.stepped.mujoco import MujocoEngine
 
 
@@ -24,4 +25,6 @@ class Engine(Protocol):
 def engine_for(env: Env, n: int, timestep: float, threads: int) -> Engine:
     if isinstance(env.dynamics, Mjcf):
         return MujocoEngine(env, env.dynamics, n, timestep, threads)
+    if isinstance(env.dynamics, Gym):
+        return GymEngine(env, env.dynamics, n, timestep)
     raise InputError("this env is given as equations. Use `simulator_for`, which compiles them.")

@@ -1,0 +1,149 @@
+"""One running copy of a Gymnasium env, with everything that passes in and out as flat floats."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
+from math import floor, isfinite
+from typing import Any
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env.declarations import Action
+from sim2real.env.gym import attributes
+from sim2real.env.gym.model import model_file
+from sim2real.env.mjcf.model import quiet
+from sim2real.errors import InputError, require
+
+MAX_ENTRIES = 1000
+"""Each entry of the observation is a named signal, which is no way to hold an image."""
+
+
+@contextmanager
+def guarded(name: str, mujoco: bool = True) -> Iterator[None]:
+    """Thousands of copies would each repeat a warning. An error is put down to the env."""
+    try:
+        with quiet() if mujoco else nullcontext(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except InputError as error:
+        raise InputError(f"the Gymnasium env {name}: {error}") from error.__cause__
+    except Exception as error:
+        raise InputError(
+            f"the Gymnasium env {name} raised {type(error).__name__}: {str(error).rstrip('.')}. "
+            f"Check that it runs by itself, from `gymnasium.make({name!r})`."
+        ) from error
+
+
+def _make(name: str, kwargs: Mapping[str, Any]) -> Any:
+    import gymnasium as gym
+
+    try:
+        # The library keeps the time limit itself, and a replay runs past it.
+        return gym.make(
+            name, **{"disable_env_checker": True, **deepcopy(kwargs), "max_episode_steps": -1}
+        )
+    except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
+        raise InputError(
+            f"it is not registered. {error} For one that a package registers, write "
+            '"package:Name-v0". `gymnasium.pprint_registry()` lists the others.'
+        ) from None
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        raise InputError(f"it needs a package that is missing; install that. {error}") from None
+
+
+class Instance:
+    """`paths` names the attributes that hold the state. Call every method within `guarded`."""
+
+    def __init__(self, name: str, kwargs: Mapping[str, Any]) -> None:
+        from gymnasium import spaces
+
+        self.env = _make(name, kwargs)
+        self.root, self._spaces = self.env.unwrapped, spaces
+        self.file = model_file(self.root)
+        self.paths: Sequence[str] = ()
+        self._acts, self._sees = self.env.action_space, self.env.observation_space
+        self._continuous = isinstance(self._acts, spaces.Box) and self._acts.dtype.kind == "f"
+        self.low, self.high = self._limits()
+        flat = self._sees.is_np_flattenable
+        self.entries = spaces.flatdim(self._sees) if flat else 0
+        require(
+            0 < self.entries <= MAX_ENTRIES,
+            f"its observation, {' '.join(str(self._sees).split())[:200]}, does not flatten to at "
+            f"most {MAX_ENTRIES:,} numbers. Images are not supported; register a variant that "
+            "observes the state.",
+        )
+
+    def actions(self) -> list[Action]:
+        return [
+            Action(
+                f"action_{index}", low, high, safe=0.0 if low <= 0 <= high else low / 2 + high / 2
+            )
+            for index, (low, high) in enumerate(
+                zip(self.low.tolist(), self.high.tolist(), strict=True)
+            )
+        ]
+
+    def reset(self, seed: int) -> Array:
+        return self._flat(self.env.reset(seed=seed)[0])
+
+    def step(self, commands: Array) -> tuple[Array, float, bool, bool]:
+        """The reward is NaN once MuJoCo has diverged, which it answers by starting over."""
+        observation, reward, terminated, truncated, _ = self.env.step(self._action(commands))
+        if not isinstance(reward, float):
+            require(
+                np.size(reward) == 1 and np.asarray(reward).dtype.kind in "fiub",
+                f"its reward must be one number, not {reward!r}. Mend its `step`.",
+            )
+            reward = float(np.asarray(reward).item())
+        if self.file and self.root.data.warning.number[1:].any():
+            reward = np.nan
+        return self._flat(observation), reward, bool(terminated), bool(truncated)
+
+    def state(self) -> Array:
+        parts = [np.ravel(attributes.read(self.root, path)) for path in self.paths]
+        return parts[0] if len(parts) == 1 else np.concatenate([[], *parts])
+
+    def set_state(self, values: Array) -> None:
+        for path in self.paths:
+            old = attributes.read(self.root, path)
+            new, values = values[: np.size(old)].reshape(np.shape(old)), values[np.size(old) :]
+            attributes.write(self.root, path, np.array(new, float) if new.ndim else float(new))
+        if self.file:
+            self.root.set_state(self.root.data.qpos.copy(), self.root.data.qvel.copy())
+
+    def _flat(self, observation: Any) -> Array:
+        plain = isinstance(self._sees, self._spaces.Box)
+        flat = np.ravel(observation) if plain else self._spaces.flatten(self._sees, observation)
+        if len(flat) != self.entries:
+            raise InputError(
+                f"its observation has {len(flat)} entries, but its observation_space has "
+                f"{self.entries}. Mend one of them."
+            )
+        return flat
+
+    def _limits(self) -> tuple[Array, Array]:
+        """A whole number is chosen by rounding, so each gets a bin of width 1."""
+        space, spaces = self._acts, self._spaces
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            low = space.start - 0.5
+            high = low + (space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        else:
+            require(
+                self._continuous and space.is_bounded(),
+                f"its action space is {space}. Register a variant whose actions are a Box of "
+                "floats with finite limits, Discrete or MultiDiscrete.",
+            )
+            low, high = space.low, space.high
+        return np.ravel(low).astype(float), np.ravel(high).astype(float)
+
+    def _action(self, commands: Array) -> Any:
+        if not isfinite(sum(commands.tolist())):
+            raise FloatingPointError("the action is not finite")
+        space = self._acts
+        inside = np.minimum(np.maximum(commands, self.low), self.high)  # noise may pass the limits
+        if self._continuous:
+            return inside.astype(space.dtype).reshape(space.shape)
+        whole = [floor(min(x + 0.5, top)) for x, top in zip(inside, self.high, strict=True)]
+        return np.array(whole, space.dtype).reshape(space.shape) if space.shape else whole[0]

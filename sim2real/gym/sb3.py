@@ -1,0 +1,70 @@
+"""Training under Stable-Baselines3: a batched `VecEnv` to go there, and `to_policy` to return."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sim2real.domain import Distribution
+from sim2real.errors import InputError, require
+from sim2real.gym.actors import to_policy
+from sim2real.gym.episodes import Episodes, Source
+
+try:
+    from stable_baselines3.common.vec_env import VecEnv
+except ImportError as error:
+    raise InputError(
+        "sim2real.gym.sb3 needs Stable-Baselines3. Run `pip install stable-baselines3`."
+    ) from error
+
+__all__ = ["BatchedVecEnv", "to_policy"]
+
+
+class BatchedVecEnv(VecEnv):  # type: ignore[misc]
+    """By Stable-Baselines3's rules, an env that ends is reset within the same step."""
+
+    def __init__(
+        self, env: Source, distribution: Distribution | None = None, num_envs: int = 1
+    ) -> None:
+        self._episodes = episodes = Episodes(env, distribution, num_envs)
+        self.simulator, self.parameters = episodes.simulator, episodes.parameters
+        self.render_mode, self._rng = None, np.random.default_rng()
+        super().__init__(episodes.n, episodes.observation_space, episodes.action_space)
+
+    def reset(self) -> Any:
+        if self._seeds[0] is not None:
+            self._rng = np.random.default_rng(self._seeds[0])
+        self._reset_seeds()
+        self._episodes.reset(self._rng)
+        return self._episodes.observation
+
+    def step_async(self, actions: ArrayLike) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+        step = self._episodes.step(self._actions)
+        done = step.terminated | step.truncated
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for lane in np.flatnonzero(done):
+            infos[lane] = {
+                "terminal_observation": self._episodes.observation[lane],
+                "TimeLimit.truncated": bool(step.truncated[lane]),
+                "diverged": bool(step.diverged[lane]),
+            }
+        self._episodes.reset(self._rng, done)
+        return self._episodes.observation, step.reward.astype(np.float32), done, infos
+
+    def close(self) -> None:
+        """It holds nothing but memory."""
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        require(False, f"one batch has no envs to set {attr_name} on. Give it a distribution.")
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> Any:
+        require(False, f"one batch has no envs to call {method_name} on. Use GymEnv for that.")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]

@@ -1,0 +1,103 @@
+"""A Gymnasium env's physics: one copy for each lane, stepped one after another."""
+
+import weakref
+from collections.abc import Mapping
+from math import isclose
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain.space import Array
+from sim2real.env import Env, Gym
+from sim2real.env.gym import attributes
+from sim2real.env.gym.instance import Instance, guarded
+from sim2real.errors import require
+
+
+class GymEngine:
+    def __init__(self, env: Env, gym: Gym, n: int, timestep: float) -> None:
+        require(
+            isclose(timestep, env.dt, rel_tol=0.02),
+            f"the Gymnasium env {gym.id} takes steps of {env.dt:g} s, and cannot replay steps of "
+            f"{timestep:g} s. Give it logs at {env.rate:g} Hz.",
+        )
+        self._env, self._gym, self._mujoco = env, gym, gym.editor is not None
+        self._errors: tuple[type[Exception], ...] = (ArithmeticError,)
+        with guarded(gym.id):
+            self._copies = [gym.idle.pop() if gym.idle else gym.make() for _ in range(n)]
+        weakref.finalize(self, gym.idle.extend, self._copies)
+        if gym.editor:
+            from mujoco import FatalError
+            from mujoco.batch import Batch
+
+            self._batch = Batch(gym.editor.model, n, 1)  # it only holds the edited models
+            self._errors += (FatalError,)
+        self._states, self._steps = np.zeros((n, len(env.states))), np.zeros(n, int)
+        self._reward = len(gym.observations)
+        self._ended, self._seed, self._own = self._reward + 1, self._reward + 2, self._reward + 3
+
+    def reset(self, lanes: NDArray[np.intp], domains: Array, starts: Array) -> Array:
+        gym, values = self._gym, dict(zip(self._env.nominal, domains.T, strict=True))
+        paths = list(gym.attributes)
+        if "tie" in self._env.graphs:
+            tied = self._env.graphs["tie"](values)
+            values |= {name: np.broadcast_to(value, len(lanes)) for name, value in tied.items()}
+            paths += [name for name in tied if not (gym.editor and name in gym.editor.knobs)]
+        columns = {path: values[path].tolist() for path in paths}
+        self._states[lanes], self._steps[lanes] = starts, 0
+        self._states[lanes, self._reward : self._seed] = 0
+        with guarded(gym.id, self._mujoco):
+            if gym.editor:
+                gym.editor.write(self._batch, lanes, values)
+            for k, lane in enumerate(lanes.tolist()):
+                if gym.editor:
+                    self._batch.get_model(lane, self._copies[lane].root.model)
+                try:
+                    self._begin(lane, {path: column[k] for path, column in columns.items()})
+                except self._errors:
+                    self._states[lane] = np.nan
+        return self._read()
+
+    def advance(self, drive: Array, substeps: int, running: NDArray[np.bool_]) -> Array:
+        commands, states = drive[:, : len(self._env.actions)], self._states
+        with guarded(self._gym.id, self._mujoco):
+            for lane in np.flatnonzero(running & np.isfinite(states).all(axis=1)).tolist():
+                copy, row = self._copies[lane], states[lane]
+                try:
+                    for _ in range(substeps):
+                        seen, reward, terminated, truncated = copy.step(commands[lane])
+                except self._errors:
+                    row[:] = np.nan
+                    continue
+                self._steps[lane] += substeps
+                row[: self._reward], row[self._reward] = seen, reward
+                row[self._ended] = terminated or (truncated and self._steps[lane] < self._env.steps)
+                row[self._own :] = copy.state()
+        return self._read()
+
+    def _begin(self, lane: int, values: Mapping[str, float]) -> None:
+        copy, row = self._copies[lane], self._states[lane]
+        seed = abs(round(row[self._seed]))
+        self._write(copy, values)
+        observation = copy.reset(seed)
+        # A reset may build on the values, or put its own back.
+        if varied := {k: x for k, x in values.items() if x != self._gym.attributes.get(k)}:
+            self._write(copy, varied)
+        if copy.paths and not seed:
+            copy.set_state(row[self._own :])
+            return
+        row[: self._reward], row[self._own :] = observation, copy.state()
+        if copy.paths:
+            row[self._seed] = 0  # so that any later row of states can be a start
+
+    def _write(self, copy: Instance, values: Mapping[str, float]) -> None:
+        for path, value in values.items():
+            whole = isinstance(self._gym.attributes.get(path), int) and value.is_integer()
+            attributes.write(copy.root, path, int(value) if whole else value)
+        for name, formula in self._gym.formulas.items():
+            if name not in values:
+                setattr(copy.root, name, attributes.evaluate(formula, copy.root))
+
+    def _read(self) -> Array:
+        self._states[~np.isfinite(self._states).all(axis=1)] = np.nan
+        return self._states.copy()
