@@ -22,6 +22,9 @@ Rows: TypeAlias = NDArray[np.intp]
 PIECE = 2048
 """About so many simulations run at a time, which bounds the memory."""
 
+GYM_PIECE = 256
+"""Each lane of a Gymnasium env is a whole copy of it, with a model of its own."""
+
 
 class SteppedSimulator:
     """See `Simulator` for the methods. Results do not depend on the number of threads."""
@@ -99,10 +102,11 @@ class SteppedSimulator:
 
         With enough pieces, each thread takes its own, so that NumPy's share runs in parallel too.
         """
+        size = PIECE if isinstance(self.env.dynamics, Mjcf) else GYM_PIECE
         pieces = [
             (chosen, rows)
-            for chosen in np.array_split(np.arange(k), -(-k // max(1, PIECE // n)))
-            for rows in np.array_split(np.arange(n), -(-n // PIECE))
+            for chosen in np.array_split(np.arange(k), -(-k // max(1, size // n)))
+            for rows in np.array_split(np.arange(n), -(-n // size))
         ]
         even = len(pieces) % self.threads == 0 or len(pieces) > 4 * self.threads
         if not (even and isinstance(self.env.dynamics, Mjcf)):
