@@ -13,6 +13,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy envs/ball-in-cup/env.py
 	$(BIN)/lint-imports
 
 # Installs the wheel, then the git URL of HEAD, and runs the main job outside the checkout.

@@ -203,6 +203,11 @@ class Graph:
                 results[index] = function(*map(results.__getitem__, args))
         return {name: results[index] for name, index in self.outputs.items()}
 
+    @property
+    def reads(self) -> list[str]:
+        """The names that it depends on."""
+        return [name for _, name in self._program[1]]
+
     @cached_property
     def _program(self) -> tuple[list[Value], list[Any], list[Any]]:
         """The constants in their places, what to read, and what to compute."""

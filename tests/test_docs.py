@@ -38,6 +38,16 @@ def test_the_example_env_and_study_load(tmp_path):
     assert Study(tomllib.loads(block("studies.md", "toml"))).method.acquisition == "ucb"
 
 
+def test_the_example_model_and_patterns_load(tmp_path):
+    (tmp_path / "env.py").write_text(block("mjcf.md", "python"))
+    study = Study({"env": ".", "parameters.body.arm.mass.range": [0.3, 0.6]}, tmp_path)
+    assert study.env.parameter("actuator.servo.kp").nominal == 2
+    table = tomllib.loads(
+        re.findall(r"```toml\n(.*?)```", (DOCS / "studies.md").read_text(), re.S)[1]
+    )
+    assert len(Study(table | {"env": "hopper"}).space) == 5
+
+
 def test_every_option_is_documented():
     models = [StudyFile, Uncertain, TargetChoice, Compute]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]

@@ -27,7 +27,12 @@ def check_kinds(env: Env) -> None:
 
 def check_names(env: Env) -> None:
     require(env.states and env.actions, "an env needs at least one state and one action.")
-    parts = [*env.all_parameters, *env.states, *env.actions, *env.inputs]
+    parts: list[Parameter | State | Action | Input] = [
+        *env.all_parameters,
+        *env.states,
+        *env.actions,
+        *env.inputs,
+    ]
     names = ["time", "reward", *(part.name for part in parts)]
     for name in names:
         require(isinstance(name, str) and name, f"{name!r} cannot be a name. Use some text.")

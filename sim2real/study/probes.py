@@ -5,6 +5,7 @@ from copy import copy
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim2real.domain import Space
 from sim2real.domain.space import Array
@@ -39,10 +40,10 @@ def check_task(env: Env) -> None:
         faults.append(
             {name: ~np.isfinite(x) for name, x in values.items() if not np.isfinite(x).all()}
         )
-    for name in faults[0].keys() & faults[1].keys() & faults[2].keys():
+    for name in (name for name in faults[0] if all(name in each for each in faults)):
         row = int(np.argmax(faults[-1][name]))
         graph = env.graphs[name.split()[0]]
-        read = [f"{n[1]} = {after[n[1]][row]:.3g}" for n in graph.nodes if n[0] == "read"]
+        read = [f"{signal} = {after[signal][row]:.3g}" for signal in graph.reads]
         raise InputError(
             f"the env's {name} is NaN or infinite on the nominal robot, at step {row + 1} with "
             f"{', '.join(read[:12]) or 'no signal read'}. Look for a sqrt or log of a negative "
@@ -57,10 +58,11 @@ def effects(simulator: Simulator, space: Space) -> Array:
     """
     env, size = simulator.env, len(space)
     unit = np.full((2, size, size), 0.5)
-    unit[:, range(size), range(size)] = [[0], [1]]
+    unit[:, np.eye(size, dtype=bool)] = [[0], [1]]
     domains = env.domains(space.named(space.from_unit(unit.reshape(-1, size))))
     # Each simulation draws noise of its own, which would pass for the effect of any parameter.
-    noises = [env.columns[f"{each.name}_noise"] for each in (*env.actions, *env.measured)]
+    noisy = [*(each.name for each in env.actions), *(each.name for each in env.measured)]
+    noises = [env.columns[f"{name}_noise"] for name in noisy]
     low, high = np.split(domains, 2)
     domains[:, noises] *= np.tile(low[:, noises] != high[:, noises], (2, 1))
 
@@ -85,7 +87,7 @@ def effects(simulator: Simulator, space: Space) -> Array:
     return (change / np.ma.maximum(spread, 1e-6)).max(axis=0).filled(np.nan)
 
 
-def corners(simulator: Simulator, space: Space) -> tuple[Array, Array]:
+def corners(simulator: Simulator, space: Space) -> tuple[Array, NDArray[np.bool_]]:
     """Corners of the unit cube, all or a random few, and whether a simulation diverged in each."""
     env, size = simulator.env, len(space)
     if 2**size <= MOST_CORNERS:

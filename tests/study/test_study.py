@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim2real import InputError, Study
+from sim2real.options import parse
 from sim2real.policies import Formula
-from sim2real.study.file import bundled_studies, by_dotted_name, merge, parse_override, read_study
+from sim2real.study.file import bundled_studies, merge, parse_override, read_study
+from sim2real.study.schema import StudyFile
 
 TEXT = (REACH / "study.toml").read_text()
 
@@ -90,8 +92,10 @@ def test_another_encoding_is_refused_with_its_line(tmp_path):
 def test_a_dotted_name_means_the_same_quoted_or_not():
     quoted = tomllib.loads('"body.arm.mass" = { range = [1, 2], scale = "log" }')
     for key in ("body.arm.mass.range", '"body.arm.mass".range'):
-        merged = by_dotted_name(merge(quoted, {key: [3, 4]}), ("range", "scale"))
-        assert merged == {"body.arm.mass": {"range": [3, 4], "scale": "log"}}
+        table = {"env": ".", "parameters": merge(quoted, {key: [3, 4]})}
+        assert parse(StudyFile, table).model_dump()["parameters"] == {
+            "body.arm.mass": {"range": [3, 4], "scale": "log"}
+        }
 
 
 def test_an_override_is_toml_or_a_bare_string():

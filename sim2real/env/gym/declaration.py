@@ -18,8 +18,8 @@ from sim2real.env.gym.model import adopt, editor_for
 from sim2real.env.mjcf.files import digests
 from sim2real.env.mjcf.friction import hidden_friction
 from sim2real.env.mjcf.signals import channels
-from sim2real.env.physics import overridden
-from sim2real.env.tracing import Names, trace
+from sim2real.env.physics import Tie, overridden, trace_tie, untied
+from sim2real.env.tracing import Names
 from sim2real.errors import require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value
@@ -44,7 +44,7 @@ class Gym:
         *,
         kwargs: Mapping[str, Any] | None = None,
         attributes: Sequence[str] = (),
-        tie: Callable[[Names], Mapping[str, Any]] | None = None,
+        tie: Tie | None = None,
         state: Sequence[str] | None = None,
     ) -> None:
         require(isinstance(id, str), f'Gym takes an id such as "Name-v0", not {id!r}.')
@@ -114,10 +114,7 @@ class Gym:
             for part in () if key == "parameters" and self._tie else getattr(env, key):
                 require(part.name in names, f"{self.id}: {unknown(key[:-1], part.name, names)}")
         fields = {key: overridden(parts, getattr(env, key)) for key, parts in found.items()}
-        if self._tie:
-            graph = self._trace_tie(fields["parameters"])
-            tied = set(graph.outputs) - {node[1] for node in graph.nodes if node[0] == "read"}
-            fields["parameters"] = [p for p in fields["parameters"] if p.name not in tied]
+        fields["parameters"] = untied(self._tie, fields["parameters"])
         seen = [*self.observations, *(each.name for each in env.inputs)]
         return fields | {
             "observation": env.observation or (lambda s: {name: s[name] for name in seen}),
@@ -125,7 +122,12 @@ class Gym:
         }
 
     def trace(self, env: Env) -> dict[str, Graph]:
-        return {"tie": self._trace_tie(env.parameters)} if self._tie else {}
+        graphs = trace_tie(self._tie, env.parameters)
+        with guarded(self.id):
+            for path in graphs["tie"].outputs if graphs else ():
+                if not (self.editor and path in self.editor.knobs):
+                    self._number(path)
+        return graphs
 
     def extras(self, env: Env) -> dict[str, Callable[[Names], Value]]:
         return {}
@@ -221,16 +223,6 @@ class Gym:
             State("reset_seed", start=(-SEEDS, SEEDS), measured=not own, logged=False),
             *own,
         ]
-
-    def _trace_tie(self, parameters: Sequence[Parameter]) -> Graph:
-        assert self._tie
-        names = Names("parameter", [each.name for each in parameters])
-        graph = trace("tie", self._tie, names, outputs=None)
-        with guarded(self.id):
-            for path in graph.outputs:
-                if not (self.editor and path in self.editor.knobs):
-                    self._number(path)
-        return graph
 
 
 def _listed(paths: Sequence[str]) -> list[str]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sim2real.domain import Parameter, Space
+from sim2real.domain import Space
 from sim2real.domain.parameter import check_numbers
 from sim2real.env.declarations import Action, State
 from sim2real.env.mjcf import signals
@@ -19,8 +19,8 @@ from sim2real.env.mjcf.friction import hidden_friction
 from sim2real.env.mjcf.kinematics import site_coordinate
 from sim2real.env.mjcf.model import check_delays, load, names, quiet
 from sim2real.env.patterns import matches
-from sim2real.env.physics import overridden
-from sim2real.env.tracing import Names, trace
+from sim2real.env.physics import Tie, overridden, trace_tie, untied
+from sim2real.env.tracing import Names
 from sim2real.errors import InputError, require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value
@@ -46,7 +46,7 @@ class Mjcf:
         measured: Sequence[str] = (),
         hidden: Sequence[str] = (),
         law: Callable[[Names, Names], Any] | None = None,
-        tie: Callable[[Names], Mapping[str, Any]] | None = None,
+        tie: Tie | None = None,
     ) -> None:
         import mujoco
 
@@ -74,22 +74,25 @@ class Mjcf:
     def start(self, name: str) -> float:
         """A signal's value in the start pose."""
         channel = self.channels[name]
-        return float(getattr(self._start, channel.field).flat[channel.index])
+        return float(getattr(self._start, channel.field).flat[channel.entry])
 
     def complete(self, env: Env) -> dict[str, Any]:
         readings = env.readings_per_step
         needed = max(env.substeps, env.dt / self.model.opt.timestep)
-        substeps = readings * ceil(needed / readings - 1e-6)
+        substeps = readings * ceil(needed / readings - 1e-3)
         check_delays(self.model, env.dt / substeps)
+        found = [knob.parameter for knob in self.editor.knobs.values()]
         return {
-            "parameters": self._parameters(env.parameters),
+            "parameters": untied(self._tie, overridden(found, env.parameters)),
             "states": self._states(env.states),
             "actions": self._actions(env.actions),
             "substeps": substeps,
         }
 
     def trace(self, env: Env) -> dict[str, Graph]:
-        graphs = {"tie": self._trace_tie(env.parameters)} if self._tie else {}
+        graphs, known = trace_tie(self._tie, env.parameters), self.editor.knobs
+        for name in graphs["tie"].outputs if graphs else ():
+            require(name in known, f"in tie: {unknown('parameter of the model', name, known)}")
         own = [state.name for state in env.states if state.name not in self.channels]
         if self.law:
             graphs["law"] = env.trace_physics("law", self.law, [*self.controls, *own])
@@ -97,7 +100,7 @@ class Mjcf:
 
     def extras(self, env: Env) -> dict[str, Callable[[Names], Value]]:
         return {
-            name: partial(site_coordinate, self.model, *divmod(channel.index, 3))
+            name: partial(site_coordinate, self.model, *divmod(channel.entry, 3))
             if channel.field == "site_xpos"
             else partial(_undeclared, name)
             for name, channel in self.channels.items()
@@ -126,24 +129,6 @@ class Mjcf:
             found += (hits := matches(pattern, self.channels))
             require(hits, unknown("signal", pattern, self.channels))
         return found
-
-    def _parameters(self, given: Sequence[Parameter]) -> list[Parameter]:
-        parameters = overridden([knob.parameter for knob in self.editor.knobs.values()], given)
-        if not self._tie:
-            return parameters
-        graph = self._trace_tie(parameters)
-        tied = set(graph.outputs) - {node[1] for node in graph.nodes if node[0] == "read"}
-        return [each for each in parameters if each.name not in tied]
-
-    def _trace_tie(self, parameters: Sequence[Parameter]) -> Graph:
-        assert self._tie
-        graph = trace(
-            "tie", self._tie, Names("parameter", [p.name for p in parameters]), outputs=None
-        )
-        for name in graph.outputs:
-            known = self.editor.knobs
-            require(name in known, f"in tie: {unknown('parameter of the model', name, known)}")
-        return graph
 
     def _states(self, given: Sequence[State]) -> list[State]:
         for state in given:

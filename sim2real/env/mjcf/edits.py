@@ -63,9 +63,9 @@ class Editor:
         for knob, value in sorted(changed, key=lambda pair: _ORDER.get(pair[0].attribute, 0)):
             if knob.kind != "geom":
                 _WRITERS[knob.kind](fields, knob, value)
-            if knob.attribute in _DAMPING_POWERS and knob.index in self._damped:
+            if knob.attribute in _DAMPING_POWERS and knob.element in self._damped:
                 scale = np.abs(value / knob.parameter.nominal) ** _DAMPING_POWERS[knob.attribute]
-                fields["actuator_biasprm"][:, knob.index, 2] *= scale
+                fields["actuator_biasprm"][:, knob.element, 2] *= scale
         # What an earlier call gave these lanes goes back to the compiled value.
         self._written |= set(fields)
         stale = [name for name in tuple(self._written) if batch.expanded(name) is not None]
@@ -124,7 +124,7 @@ def _option(fields: Fields, knob: Knob, value: Array) -> None:
 
 
 def _body(fields: Fields, knob: Knob, value: Array) -> None:
-    body, nominal = knob.index, knob.parameter.nominal
+    body, nominal = knob.element, knob.parameter.nominal
     if knob.attribute.startswith("com"):
         fields["body_ipos"][:, body, "xyz".index(knob.attribute[-1])] += value - nominal
         return
@@ -135,18 +135,18 @@ def _body(fields: Fields, knob: Knob, value: Array) -> None:
 
 def _geom(fields: Fields, knob: Knob, value: Array) -> None:
     field, _, axis = knob.attribute.partition("_")
-    fields[f"geom_{field}"][:, knob.index, int(axis or 0)] = value
+    fields[f"geom_{field}"][:, knob.element, int(axis or 0)] = value
 
 
 def _pair(fields: Fields, knob: Knob, value: Array) -> None:
-    along, across = fields.model.pair_friction[knob.index, :2]
-    fields["pair_friction"][:, knob.index, :2] = np.outer(
+    along, across = fields.model.pair_friction[knob.element, :2]
+    fields["pair_friction"][:, knob.element, :2] = np.outer(
         value, [1, across / along if along else 1]
     )
 
 
 def _joint(fields: Fields, knob: Knob, value: Array) -> None:
-    model, joint = fields.model, knob.index
+    model, joint = fields.model, knob.element
     if knob.attribute == "offset":
         fields["qpos0"][:, model.jnt_qposadr[joint]] += value
     elif knob.attribute == "stiffness":
@@ -157,13 +157,13 @@ def _joint(fields: Fields, knob: Knob, value: Array) -> None:
 
 def _tendon(fields: Fields, knob: Knob, value: Array) -> None:
     if knob.attribute == "length":
-        fields["tendon_range"][:, knob.index, 1] = value
+        fields["tendon_range"][:, knob.element, 1] = value
     else:
-        fields[f"tendon_{knob.attribute}"][:, knob.index] = value
+        fields[f"tendon_{knob.attribute}"][:, knob.element] = value
 
 
 def _actuator(fields: Fields, knob: Knob, value: Array) -> None:
-    model, index, attribute = fields.model, knob.index, knob.attribute
+    model, index, attribute = fields.model, knob.element, knob.attribute
     if attribute == "gear":
         fields["actuator_gear"][:, model.actuator_outadr[index], 0] = value
         return

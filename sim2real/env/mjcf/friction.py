@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 def hidden_friction(model: Any, knobs: Mapping[str, Knob], env: Env, space: Space) -> list[str]:
     """A contact takes the friction of the geom with the higher priority, or else the larger one."""
-    geoms = {n: k.index for n, k in knobs.items() if (k.kind, k.attribute) == ("geom", "friction")}
+    geoms = {
+        n: k.element for n, k in knobs.items() if (k.kind, k.attribute) == ("geom", "friction")
+    }
     fixed, warnings = model.body_weldid[model.geom_bodyid] == 0, []
     lowest = env.domains(space.named(space.low))[0]
     friction = model.geom_friction[:, 0].copy()

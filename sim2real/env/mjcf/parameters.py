@@ -15,12 +15,12 @@ UNLIMITED = 1e9
 
 
 class Knob(NamedTuple):
-    """A parameter that `attribute` of the element `index` of a `kind` follows."""
+    """A parameter that `attribute` of an `element` of a `kind` follows."""
 
     parameter: Parameter
     kind: str
     attribute: str
-    index: int
+    element: int
 
 
 def knobs(spec: Any, model: Any) -> dict[str, Knob]:

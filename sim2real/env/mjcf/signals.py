@@ -26,12 +26,12 @@ _INTEGRALS = {"vel": "pos", "vx": "x", "vy": "y", "vz": "z"}
 
 
 class Channel(NamedTuple):
-    """Entry `index` of the flattened `field` of MuJoCo's data."""
+    """An `entry` of the flattened `field` of MuJoCo's data."""
 
     name: str
     unit: str
     field: str
-    index: int
+    entry: int
     rate_of: str | None = None
     stage: int = 0
     """How far MuJoCo must compute to refresh it. 0 is a state, which can also be set."""

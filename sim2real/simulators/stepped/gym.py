@@ -11,6 +11,7 @@ from sim2real.domain.space import Array
 from sim2real.env import Env, Gym
 from sim2real.env.gym import attributes
 from sim2real.env.gym.instance import Instance, guarded
+from sim2real.env.physics import engine_values
 from sim2real.errors import require
 
 
@@ -37,12 +38,9 @@ class GymEngine:
         self._ended, self._seed, self._own = self._reward + 1, self._reward + 2, self._reward + 3
 
     def reset(self, lanes: NDArray[np.intp], domains: Array, starts: Array) -> Array:
-        gym, values = self._gym, dict(zip(self._env.nominal, domains.T, strict=True))
-        paths = list(gym.attributes)
-        if "tie" in self._env.graphs:
-            tied = self._env.graphs["tie"](values)
-            values |= {name: np.broadcast_to(value, len(lanes)) for name, value in tied.items()}
-            paths += [name for name in tied if not (gym.editor and name in gym.editor.knobs)]
+        gym, values = self._gym, engine_values(self._env, domains)
+        tied = self._env.graphs["tie"].outputs if "tie" in self._env.graphs else ()
+        paths = [*gym.attributes, *(k for k in tied if not (gym.editor and k in gym.editor.knobs))]
         columns = {path: values[path].tolist() for path in paths}
         self._states[lanes], self._steps[lanes] = starts, 0
         self._states[lanes, self._reward : self._seed] = 0

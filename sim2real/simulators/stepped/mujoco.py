@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
 from sim2real.env.mjcf.model import quiet
+from sim2real.env.physics import engine_values
 
 FEWEST_PER_THREAD = 8
 """Waking a thread for fewer simulations costs more than it saves."""
@@ -37,21 +38,18 @@ class MujocoEngine:
         self._states = np.zeros((n, len(self._names)), order="F")  # signals are read by column
         self._links: list[tuple[Any, list[int], list[int]]] = []
         for field in dict.fromkeys(channel.field for channel in found.values()):
-            pairs = {i: channel.index for i, channel in found.items() if channel.field == field}
+            pairs = {i: channel.entry for i, channel in found.items() if channel.field == field}
             self._links.append((self.batch.bind(field), list(pairs), list(pairs.values())))
 
         self._law = env.graphs.get("law")
-        reads = [node[1] for node in self._law.nodes if node[0] == "read"] if self._law else []
+        reads = self._law.reads if self._law else []
         self._constants = {name: np.zeros(n) for name in reads if name in env.columns}
         self._law_stage = max([0, *(c.stage for c in found.values() if c.name in reads)])
 
     def reset(self, lanes: NDArray[np.intp], domains: Array, starts: Array) -> Array:
-        values = dict(zip(self._env.nominal, domains.T, strict=True))
+        values = engine_values(self._env, domains)
         for name, column in self._constants.items():
             column[lanes] = values[name]
-        if "tie" in self._env.graphs:
-            tied = self._env.graphs["tie"](values)
-            values |= {name: np.broadcast_to(value, len(lanes)) for name, value in tied.items()}
         self._broken[lanes], self._states[lanes] = False, starts
         with self._guarded():
             self._mjcf.editor.write(self.batch, lanes, values)
