@@ -106,8 +106,10 @@ def test_an_override_is_toml_or_a_bare_string():
 @pytest.mark.parametrize("name", bundled_studies())
 def test_bundled_studies_cover_their_twins_values(name):
     study = Study.load(name)
-    hidden = {**study.env.nominal, **study.env.twin.parameters}
-    assert study.space.contains([hidden[name] for name in study.space.names])
+    env, space = study.env, study.space
+    low, high = env.domains(space.named([space.low, space.high]))
+    (hidden,) = env.domains(env.twin.parameters)
+    assert ((low <= hidden) & (hidden <= high))[low < high].all()
 
 
 def test_evaluate_takes_any_policy(reach):
