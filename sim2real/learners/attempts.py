@@ -11,6 +11,7 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import require
 from sim2real.learners.protocol import Training
+from sim2real.policies import Policy
 from sim2real.seeds import derive
 from sim2real.simulators import Rollouts, Simulator
 from sim2real.threads import serial_algebra
@@ -35,6 +36,26 @@ def best_attempt(
     best = max(results, key=lambda result: result.score)
     solved = None if threshold is None else best.score >= threshold
     return replace(best, solved=solved, attempts=tuple(result.score for result in results))
+
+
+class Judge:
+    """Policies on the same simulated episodes, compared as the candidates of one generation."""
+
+    def __init__(self, simulator: Simulator, domains: Array, seed: int) -> None:
+        self._simulator, self._domains, self._seed = simulator, domains, seed
+        self._policies: list[Policy] = []
+        self._results: list[Rollouts] = []
+
+    def add(self, policy: Policy) -> None:
+        self._policies.append(policy)
+        self._results.append(self._simulator.rollout(policy, self._domains, self._seed))
+
+    @property
+    def best(self) -> Training:
+        keys = ("returns", "steps", "failed", "diverged")
+        joined = {key: np.array([getattr(r, key) for r in self._results]) for key in keys}
+        scores = fitness(Rollouts(**joined, trace={}))
+        return Training(self._policies[scores.argmax()], float(scores.max()))
 
 
 def draw(

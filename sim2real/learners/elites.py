@@ -1,6 +1,7 @@
 """Two search rules that refit a diagonal Gaussian to the best candidates: CEM and PoWER."""
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from sim2real.domain.space import Array
@@ -47,7 +48,7 @@ class _Gaussian:
         noise = self.rng.standard_normal((self.options.population, len(self.mean)))
         return self.mean + np.sqrt(self.variance) * noise
 
-    def best(self, scores: Array) -> Array:
+    def best(self, scores: Array) -> NDArray[np.intp]:
         count = self.options.elites or max(2, self.options.population // 6)
         return np.argsort(-scores, kind="stable")[:count]
 

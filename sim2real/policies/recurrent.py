@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sim2real.domain.space import Array
+from sim2real.env import Env
 from sim2real.errors import require
 from sim2real.policies.interface import Interface, Policy, as_only_variant
 from sim2real.policies.layers import (
@@ -19,6 +21,7 @@ from sim2real.policies.layers import (
     Shapes,
     affine,
     check_network,
+    count_weights,
     encode,
     unpack,
 )  # fmt: skip
@@ -47,11 +50,17 @@ class Recurrent:
         arrays = self.weights, len(self.interface.observations), self.offset, self.scale
         check_network(self.activation, self.shapes, *arrays)
 
+    @classmethod
+    def zeros(cls, env: Env, hidden: Sequence[int], history: int = 1, memory: int = 0) -> Recurrent:
+        """All weights 0 and no normalisation. Change it with `dataclasses.replace`."""
+        interface, size = Interface.of(env), len(env.observations)
+        weights = np.zeros(count_weights(_shapes(interface, hidden, history, memory)))
+        arrays = weights, np.zeros(size), np.ones(size)
+        return cls(interface, tuple(hidden), *arrays, history=history, memory=memory)
+
     @property
     def shapes(self) -> Shapes:
-        sizes, memory = (len(self.interface.observations) * self.history, *self.hidden), self.memory
-        gates = [(sizes[-1], 3 * memory), (memory, 3 * memory)] if memory else []
-        return [*pairwise(sizes), *gates, (memory or sizes[-1], len(self.interface.actions))]
+        return _shapes(self.interface, self.hidden, self.history, self.memory)
 
     def reset(self) -> None:
         self._own.reset()
@@ -90,6 +99,12 @@ class _Running:
         if policy.memory:
             x = self._state = _gru(x, self._state, layers[-3], layers[-2])
         return policy.interface.from_unit(affine(x, layers[-1]))
+
+
+def _shapes(interface: Interface, hidden: Sequence[int], history: int, memory: int) -> Shapes:
+    sizes = (len(interface.observations) * history, *hidden)
+    gates = [(sizes[-1], 3 * memory), (memory, 3 * memory)] if memory else []
+    return [*pairwise(sizes), *gates, (memory or sizes[-1], len(interface.actions))]
 
 
 def _gru(x: NDArray[Any], state: NDArray[Any], of_input: Layer, of_state: Layer) -> NDArray[Any]:

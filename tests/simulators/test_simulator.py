@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim2real import Action, Input, InputError, State
-from sim2real.policies import Formula, Interface, Network, Primitive, Recurrent
+from sim2real.policies import Formula, Network, Primitive, Recurrent
 from sim2real.simulators import CompiledSimulator
 from sim2real.simulators.compiled import build, cache
 from sim2real.targets import HeldOut
@@ -176,10 +176,8 @@ def test_replay_pairs_every_domain_with_every_series_and_averages():
 
 
 def remembering(env, history, memory):
-    shapes = [3 * history, 4], [4, 3 * memory], [memory, 3 * memory], [memory or 4, 1]
-    weights = np.random.default_rng(3).normal(0, 0.3, sum((n + 1) * m for n, m in shapes))
-    arrays = weights, np.zeros(3), np.ones(3)
-    return Recurrent(Interface.of(env), (4,), *arrays, history=history, memory=memory)
+    blank = Recurrent.zeros(env, [4], history, memory)
+    return replace(blank, weights=np.random.default_rng(3).normal(0, 0.3, len(blank.weights)))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,76 @@
+"""How soon PPO solves a nominal robot, beside Stable-Baselines3. It needs the `benchmarks` extra.
+
+Both are judged by `peer.Race`. Neither's time holds imports, compiling or judging.
+"""
+
+import argparse
+from typing import Any
+
+import numpy as np
+from machine import describe
+from peer import JUDGED_EPISODES, Race, peer
+
+from sim2real import load_env
+from sim2real.domain import Point, Range, Space
+from sim2real.learners import PPO, Snapshot
+from sim2real.simulators import Simulator, simulator_for
+
+GOALS = {"furuta": (480, 300, 10), "hopper": (1500, 900, 5)}
+"""The return to reach, the seconds that an unsolved seed counts, and how many seeds are ours."""
+
+SETTINGS: dict[str, dict[str, Any]] = {
+    "furuta": {},
+    "hopper": {},
+}
+
+
+def nominal(simulator: Simulator) -> Point:
+    return Point(Space([Range("action_delay", 0, 1)]), [simulator.env.action_delay])
+
+
+def ours(simulator: Simulator, learner: PPO, seed: int, goal: float, patience: float) -> Race:
+    race, domains = Race(goal, patience), simulator.env.domains(n=JUDGED_EPISODES)
+
+    def watch(snapshot: Snapshot) -> bool:
+        policy = snapshot.policies[learner.deploy]
+        return race.over(
+            snapshot.steps, lambda: simulator.rollout(policy, domains, 10_000 + seed).returns.mean()
+        )
+
+    learner.train(simulator, nominal(simulator), None, seed, watch)
+    return race
+
+
+def summarise(name: str, races: list[Race]) -> float:
+    median = float(np.median([race.counted for race in races]))
+    print(f"{name}: {sum(r.solved for r in races)} of {len(races)} solved, median {median:.1f} s")
+    return median
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("robot", choices=GOALS)
+    parser.add_argument("--seeds", type=int, help="ours: 10 on furuta, 5 on hopper")
+    parser.add_argument("--peer-seeds", type=int, default=3)
+    parser.add_argument("--patience", type=float, help="seconds: 300 on furuta, 900 on hopper")
+    arguments = parser.parse_args()
+    robot = arguments.robot
+    goal, seconds, seeds = GOALS[robot]
+    patience = arguments.patience or seconds
+
+    print(describe())
+    simulator = simulator_for(load_env(robot))
+    # The race judges, so the learner's own checkpoints are left out. One attempt counts.
+    options = SETTINGS[robot] | {"checkpoints": 1, "attempts": 1}
+    learner = PPO.model_validate(options)
+    learner.train(simulator, nominal(simulator), None, 0, lambda _: True)  # compile first
+    mine, theirs = [], []
+    for seed in range(arguments.seeds or seeds):
+        mine.append(ours(simulator, learner, seed, goal, patience))
+        print(f"sim2real, seed {seed}: {mine[-1]}", flush=True)
+    median = summarise("sim2real", mine)
+    for seed in range(arguments.peer_seeds):
+        theirs.append(peer(robot, seed, goal, patience))
+        print(f"Stable-Baselines3, seed {seed}: {theirs[-1]}", flush=True)
+    if theirs:
+        print(f"ratio of the medians: {summarise('Stable-Baselines3', theirs) / median:.1f}")

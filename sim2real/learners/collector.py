@@ -1,0 +1,185 @@
+"""Experience for learners that work on single steps, from any simulator."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real.domain import Distribution
+from sim2real.domain.space import Array
+from sim2real.errors import require
+from sim2real.seeds import stream
+from sim2real.simulators import Simulator
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Actor(Protocol):
+    def __call__(
+        self, observations: Array, first: Mask, temperature: float
+    ) -> tuple[Array, Mapping[str, NDArray[Any]]]:
+        """Each lane's action, and any notes to keep with it. At temperature 0 nothing is random.
+
+        `first` marks the lanes that begin an episode, where a memory must be cleared.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """Arrays of (steps, lanes, ...), all finite. A lane's episodes follow one another."""
+
+    observations: Array
+    """The last `history` observations side by side, oldest first."""
+    following: Array
+    """The same after the step, and before any reset. After diverging, it repeats the last."""
+    actions: Array
+    rewards: Array
+    parameters: Array
+    """The distribution's parameters in each episode, on the unit cube."""
+    first: Mask
+    failed: Mask
+    diverged: Mask
+    timed_out: Mask
+    """The episode was cut short without failing, so its future still has a value."""
+    valid: Mask
+    """False where a lane stood idle, which happens only on a budget of episodes."""
+    notes: Mapping[str, NDArray[Any]]
+    returns: Array
+    """Of each episode that failed or reached the time limit here."""
+    seconds: Mapping[str, float]
+    """Time spent `acting`, `stepping` and `resetting`."""
+    aborted: bool
+
+
+class Collector:
+    """Lanes of episodes that go on from one call to the next, each in a newly drawn domain.
+
+    A collector shares nothing with another, so a second one evaluates, on any simulator and
+    distribution, without disturbing the training. `stagger` cuts the first episodes short at
+    random, so that a few steps of all lanes show every phase of the task.
+    """
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        distribution: Distribution,
+        lanes: int,
+        seed: int,
+        *,
+        time_limit: int | None = None,
+        history: int = 1,
+        stagger: bool = False,
+    ) -> None:
+        self._env, self._distribution = simulator.env, distribution
+        self._limit = self._env.steps if time_limit is None else time_limit
+        require(min(lanes, history, self._limit) >= 1, "lanes, history and time_limit start at 1.")
+        self._lanes, self._history, self._rng = lanes, history, stream(seed, "collector")
+        self._parameters, domains, start_seed = self._draw(lanes)
+        self._stepper = simulator.start(domains, start_seed)
+        self._window = self._first_window(np.arange(lanes))
+        self._age, self._earned = np.zeros(lanes, int), np.zeros(lanes)
+        self._ends = np.full(lanes, self._limit)
+        if stagger:
+            self._ends = self._rng.integers(1, self._limit + 1, lanes)
+        self._over = np.zeros(lanes, bool)
+
+    def collect(
+        self,
+        actor: Actor,
+        *,
+        steps: int | None = None,
+        episodes: int | None = None,
+        temperature: float = 1.0,
+        abort: Callable[[], bool] | None = None,
+    ) -> Experience:
+        """So many `steps`, rounded up to fill all lanes, or exactly so many whole `episodes`.
+
+        Episodes are counted as they begin, since counting ends would favour the short ones; any
+        under way are dropped first. `abort` is asked after every step.
+        """
+        budget = steps or episodes or 0
+        require(
+            (steps is None) != (episodes is None) and budget >= 1,
+            "give a budget of at least 1, in either steps or episodes.",
+        )
+        require(temperature >= 0, f"temperature must be at least 0, not {temperature}.")
+        rounds, unbegun = -(-budget // self._lanes), budget * self._lanes + self._lanes
+        if episodes:
+            rounds, unbegun, self._over[:] = rounds * self._limit + self._limit, episodes, True
+        rows, notes, returns = [], [], []
+        seconds, aborted = np.zeros(3), False
+        for _ in range(rounds):
+            clock = [time.perf_counter()]
+            lanes = np.flatnonzero(self._over)[:unbegun]
+            unbegun -= len(lanes)
+            self._restart(lanes)
+            if self._over.all():
+                break
+            clock.append(time.perf_counter())
+            actions, note = actor(self._window, self._age == 0, temperature)
+            clock.append(time.perf_counter())
+            row, ended = self._step(actions)
+            seconds += np.diff([*clock, time.perf_counter()])
+            rows.append(row)
+            notes.append(note)
+            returns.append(ended)
+            if aborted := bool(abort and abort()):
+                break
+        return Experience(
+            **_stacked(rows),
+            notes=_stacked(notes),
+            returns=np.concatenate(returns),
+            seconds=dict(zip(("resetting", "acting", "stepping"), seconds.tolist(), strict=True)),
+            aborted=aborted,
+        )
+
+    def _step(self, actions: Array) -> tuple[dict[str, Any], Array]:
+        """A row of the experience, and the returns of the episodes that it completes."""
+        observation, reward, failed = self._stepper.step(actions)
+        valid, before = ~self._over, self._window
+        diverged = self._stepper.diverged | ~np.isfinite(observation.sum(axis=1) + reward)
+        failed, reward = valid & (failed | diverged), np.where(valid & ~diverged, reward, 0)
+        self._window = np.hstack([before[:, observation.shape[1] :], observation])
+        self._window[diverged] = before[diverged]
+        self._age += 1
+        self._earned += reward
+        timed_out = valid & ~failed & (self._age >= self._ends)
+        self._over |= failed | timed_out
+        row = {"observations": before, "following": self._window, "actions": actions}
+        row |= {"rewards": reward, "parameters": self._parameters, "first": self._age == 1}
+        row |= {"failed": failed, "diverged": valid & diverged, "timed_out": timed_out}
+        whole = failed | (timed_out & (self._age == self._limit))
+        forfeit = self._env.failure_reward * (self._limit - self._age[whole])
+        return row | {"valid": valid}, self._earned[whole] + forfeit
+
+    def _restart(self, lanes: NDArray[np.intp]) -> None:
+        if not len(lanes):
+            return
+        # Earlier rows of the experience still point to these two.
+        self._window, self._parameters = self._window.copy(), self._parameters.copy()
+        self._parameters[lanes], domains, seed = self._draw(len(lanes))
+        self._stepper.reset(lanes, domains, seed)
+        self._window[lanes] = self._first_window(lanes)
+        self._age[lanes], self._earned[lanes] = 0, 0
+        self._ends[lanes], self._over[lanes] = self._limit, False
+
+    def _first_window(self, lanes: NDArray[np.intp]) -> Array:
+        observation = self._stepper.observation[lanes]
+        require(
+            np.isfinite(observation).all(),
+            "an episode's first observation is not finite. Look for a division by zero in the "
+            "env's observation, which sees velocities of 0 at the start.",
+        )
+        return np.tile(observation, self._history)
+
+    def _draw(self, n: int) -> tuple[Array, Array, int]:
+        space, values = self._distribution.space, self._distribution.sample(n, self._rng)
+        domains = self._env.domains(space.named(values), n)
+        return space.to_unit(values), domains, int(self._rng.integers(2**63))
+
+
+def _stacked(rows: list[Any]) -> dict[str, Any]:
+    return {key: np.stack([row[key] for row in rows]) for key in rows[0]}

@@ -1,0 +1,29 @@
+"""Generalised advantage estimation (Schulman et al., 2016)."""
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.learners.collector import Experience
+
+
+def advantages(
+    experience: Experience,
+    values: Array,
+    following: Array,
+    discount: float,
+    trace: float,
+    failure_reward: float = 0.0,
+    worst_reward: float = 0.0,
+) -> Array:
+    """A[t] = r + discount V' - V + discount trace A[t + 1], within each episode.
+
+    V' is `following`, also at a time limit. A critic sees no clock, so a failure is followed by
+    `failure_reward` for ever, and diverging earns `worst_reward` from that very step on.
+    """
+    following = np.where(experience.failed, failure_reward / (1 - discount), following)
+    earned = experience.rewards + discount * following
+    errors = np.where(experience.diverged, worst_reward / (1 - discount), earned) - values
+    carried = discount * trace * ~(experience.failed | experience.timed_out)
+    for t in reversed(range(len(errors) - 1)):
+        errors[t] += carried[t] * errors[t + 1]
+    return errors

@@ -1,0 +1,181 @@
+"""One update after another: collect a segment in every lane, estimate advantages, descend."""
+
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sim2real.domain import Distribution
+from sim2real.domain.space import Array
+from sim2real.learners.attempts import horizon_steps
+from sim2real.learners.collector import Collector, Experience
+from sim2real.learners.neural.modules import write_weights
+from sim2real.learners.neural.moments import REACH, Moments
+from sim2real.learners.neural.optimiser import Optimiser
+from sim2real.learners.neural.settings import Tuning
+from sim2real.learners.ppo.advantages import advantages
+from sim2real.learners.ppo.agent import Agent, Explorer
+from sim2real.learners.ppo.settings import Settings
+from sim2real.policies import Network, Recurrent
+from sim2real.seeds import stream
+from sim2real.simulators import Simulator
+
+ACTING = ("encoder", "memory", "actor", "noise")
+CRITIC_FIRST = 0.1
+"""The share of a warm start in which the actor waits, since a new critic would mislead it."""
+
+
+class Batch(NamedTuple):
+    """Tensors of (steps, lanes, ...). The two states before the first step have one row."""
+
+    inputs: Tensor
+    secrets: Tensor
+    first: Tensor
+    samples: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    targets: Tensor
+    actor_state: Tensor
+    critic_state: Tensor
+
+
+class Trainer:
+    """A `warm` one goes on from the template's weights, and keeps its normaliser as it is."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        simulator: Simulator,
+        distribution: Distribution,
+        template: Network | Recurrent,
+        warm: bool,
+        seed: int,
+    ) -> None:
+        self._settings, self._env, self._warm = settings, simulator.env, warm
+        sigma = settings.warm_sigma if warm else settings.sigma
+        self.agent = agent = Agent(settings, template, len(distribution.space), sigma)
+        if warm:
+            write_weights(agent.acting, template.weights)
+        common = Tuning(**settings.model_dump(include=set(Tuning.model_fields)))
+        self._optimiser = Optimiser(agent.parts, common, settings.modules)
+        self._explorer = Explorer(agent, settings, stream(seed, "exploration"))
+        self._collector = Collector(
+            simulator,
+            distribution,
+            settings.lanes,
+            seed,
+            time_limit=horizon_steps(self._env, settings.horizon),
+            history=agent.history,
+            stagger=True,
+        )
+        self._critic_body = agent.critic_body or agent.body
+        self._critic_state = agent.tensor(np.zeros((settings.lanes, self._critic_body.size)))
+        self._seen, self._worth = Moments(len(template.offset)), Moments(1)
+        self._worst, self._rng = self._env.failure_reward, stream(seed, "minibatches")
+        self.seconds: dict[str, float] = defaultdict(float)
+        if not warm:
+            self._normalise(self._collect())
+
+    def update(self, progress: float) -> Array:
+        """The returns of the training episodes that ended meanwhile."""
+        settings, state = self._settings, self._explorer.features
+        experience = self._collect()
+        begun = time.perf_counter()
+        batch = self._prepare(experience, state)
+        self._optimiser.schedule(progress, ACTING if self._warm and progress < CRITIC_FIRST else ())
+        # On the policy that collected it, the clipped loss has the gradient of A2C's.
+        once = settings.algorithm == "a2c"
+        epochs, count = (1, 1) if once else (settings.epochs, settings.minibatches)
+        for part in (part for _ in range(epochs) for part in self._split(batch, count)):
+            loss, divergence = self._loss(part)
+            if not divergence <= settings.max_kl:
+                break
+            self._optimiser.step(loss)
+        if not self._warm:
+            self._normalise(experience)
+        self.seconds["learning"] += time.perf_counter() - begun
+        return experience.returns
+
+    def _collect(self) -> Experience:
+        steps = self._settings.lanes * self._settings.segment
+        experience = self._collector.collect(self._explorer, steps=steps)
+        for key, seconds in experience.seconds.items():
+            self.seconds[key] += seconds
+        return experience
+
+    def _normalise(self, experience: Experience) -> None:
+        size = len(self.agent.offset)
+        self._seen.add(experience.observations[..., -size:].reshape(-1, size))
+        self.agent.offset, self.agent.scale = self._seen.mean, self._seen.scale
+
+    @torch.no_grad()
+    def _prepare(self, experience: Experience, actor_state: Tensor) -> Batch:
+        agent, settings, body = self.agent, self._settings, self._critic_body
+        inputs, first = agent.normalised(experience.observations), agent.tensor(experience.first)
+        secrets = agent.tensor(4 * experience.parameters[..., : agent.secrets] - 2)
+        critic_state = self._critic_state if agent.critic_body else actor_state
+        features = body(agent.critic_input(inputs, secrets), critic_state, first)
+        self._critic_state, values = features[-1], self._values(features, secrets)
+
+        following, cut = np.roll(values, -1, axis=0), experience.timed_out.copy()
+        cut[-1] = True
+        at = agent.tensor(cut)
+        last = agent.critic_input(agent.normalised(experience.following[cut]), secrets[at])
+        following[cut] = self._values(body.step(last, features[at]), secrets[at])
+        self._worst = min(self._worst, float(np.quantile(experience.rewards, 0.01)))
+        rates = settings.discount, settings.gae_lambda
+        gains = advantages(
+            experience, values, following, *rates, self._env.failure_reward, self._worst
+        )
+        targets = self._rescale(values + gains)
+        gains = np.clip(gains, *(np.median(gains) + REACH * self._worth.scale * [-1, 1]))
+        mean, samples = (agent.tensor(experience.notes[key]) for key in ("mean", "sample"))
+        return Batch(
+            *(inputs, secrets, first, samples, agent.log_prob(mean, samples)),
+            agent.tensor((gains - gains.mean()) / (gains.std() + 1e-12)),
+            *(agent.tensor(targets), actor_state[None], critic_state[None]),
+        )
+
+    def _values(self, features: Tensor, secrets: Tensor) -> Array:
+        output = np.nan_to_num(self.agent.values(features, secrets).cpu().numpy())
+        return self._worth.mean + self._worth.scale * output
+
+    def _rescale(self, targets: Array) -> Array:
+        """Targets of unit size. The last layer follows, so that no value changes (Pop-Art)."""
+        worth, layer = self._worth, self.agent.value
+        mean, scale = worth.mean.item(), worth.scale.item()
+        worth.add(targets.reshape(-1, 1))
+        layer.weight.mul_(scale / worth.scale.item())
+        layer.bias.mul_(scale).add_(mean - worth.mean.item()).div_(worth.scale.item())
+        return np.clip((targets - worth.mean) / worth.scale, -REACH, REACH)
+
+    def _split(self, batch: Batch, count: int) -> list[Batch]:
+        """Random parts: of whole lanes for a GRU, and otherwise of single steps."""
+        tensors, unused = list(batch), []
+        if not self.agent.body.memory:
+            tensors, unused = [tensor.flatten(0, 1)[None] for tensor in tensors[:-2]], tensors[-2:]
+        order = torch.from_numpy(self._rng.permutation(tensors[0].shape[1])).to(self.agent.device)
+        pieces = [t.index_select(1, order).tensor_split(min(count, len(order)), 1) for t in tensors]
+        return [Batch._make([*part, *unused]) for part in zip(*pieces, strict=True)]
+
+    def _loss(self, batch: Batch) -> tuple[Tensor, float]:
+        """The loss, and an estimate of the KL divergence from the policy that collected."""
+        agent, settings = self.agent, self._settings
+        features = agent.body(batch.inputs, batch.actor_state[0], batch.first)
+        mean = agent.mean(features)
+        change = agent.log_prob(mean, batch.samples) - batch.log_probs
+        ratio = change.exp()
+        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        gain = torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
+        # Beyond the limits every sample acts alike, and nothing else would bring a mean back.
+        excess = torch.nn.functional.softshrink(mean, 1.0).square().mean()
+        if agent.critic_body:
+            inputs = agent.critic_input(batch.inputs, batch.secrets)
+            features = agent.critic_body(inputs, batch.critic_state[0], batch.first)
+        misfit = torch.nn.functional.mse_loss(agent.values(features, batch.secrets), batch.targets)
+        entropy = settings.entropy * agent.noise[0].sum()
+        loss = settings.value_weight * misfit + 0.01 * excess - gain - entropy
+        return loss, (ratio.detach() - 1 - change.detach()).mean().item()

@@ -1,0 +1,158 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import REACH, integrator, result
+
+from sim2real import Action, Input, InputError, State, Study, load_policy
+from sim2real.domain import Point, Range, Space, Uniform
+from sim2real.learners import PPO
+from sim2real.learners.ppo.trainer import Trainer
+from sim2real.math import where
+from sim2real.policies import Formula, Network, Recurrent
+from sim2real.simulators import CompiledSimulator
+from sim2real.threads import contained
+
+MASSES = Uniform(Space([Range("mass", 0.8, 1.2)]))
+GAIN = Point(Space([Range("gain", 0, 2)]), 1)
+QUICK = {"lanes": 128, "segment": 8, "minibatches": 2, "steps": 25_000, "discount": 0.9}
+QUICK |= {"hidden": [16], "learning_rate": 0.02, "checkpoints": 3}
+
+# The goal shows at the first step alone, and the second and third are paid for naming it.
+RECALL = integrator(
+    states=[State("clock")],
+    actions=[Action("u", -1, 1, safe=0.0)],
+    inputs=[Input("goal", (-1, 1))],
+    steps=3,
+    dynamics=lambda s, p: 1.0,
+    observation=lambda s: {"cue": where(s.clock < 0.5, s.goal, 0), "time": s.clock},
+    reward=lambda s: where(s.clock > 1.5, -((s.u - s.goal) ** 2), 0),
+)
+
+
+@pytest.fixture(scope="module")
+def trained(reach):
+    return PPO(**QUICK).train(CompiledSimulator(reach), MASSES, None, 0)
+
+
+def test_it_learns_to_follow_a_goal(trained):
+    assert trained.solved
+    assert isinstance(trained.policy, Network)
+    assert trained.curve[-1] > trained.curve[0] + 10
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"history": 3, "shared": True, "privileged": True, "state_dependent": True},
+        {"history": 3, "algorithm": "a2c", "steps": 30_000},
+        {"memory": 8},
+        {"memory": 8, "shared": True},
+    ],
+)
+def test_only_a_history_or_a_gru_can_recall_a_cue(options):
+    learner = PPO(**QUICK | {"steps": 12_000, "segment": 4, "discount": 0.5} | options)
+    training = learner.train(CompiledSimulator(RECALL), GAIN, None, 0)
+    assert isinstance(training.policy, Recurrent) == bool(options)
+    assert training.score > -0.1 if options else training.score < -0.5  # guessing earns -2/3
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_privileged_critic_explains_returns_that_a_blind_one_cannot(shared):
+    env = integrator(steps=1, dynamics=lambda s, p: p.gain, failure=lambda s: s.x > -1)
+    simulator, spreads = CompiledSimulator(env), []
+    for privileged in (False, True):
+        settings = PPO(**QUICK | {"segment": 1, "shared": shared, "privileged": privileged})
+        with contained(0):
+            trainer = Trainer(
+                settings, simulator, Uniform(GAIN.space), Network.zeros(env, [8]), False, 0
+            )
+            for _ in range(10):
+                trainer.update(0.0)
+            agent, secrets = trainer.agent, torch.linspace(-2, 2, 9)[:, None]
+            body = agent.critic_body or agent.body
+            features = body.step(agent.critic_input(torch.zeros(9, 1), secrets), None)
+            spreads.append(np.ptp(agent.values(features, secrets).detach().numpy()))
+    assert spreads == pytest.approx([0, 12**0.5], abs=0.5)  # a uniform range, in its deviations
+
+
+def test_a_warm_start_trains_on_from_the_policy_and_later_attempts_start_afresh(reach, trained):
+    simulator, seen = CompiledSimulator(reach), []
+    learner = PPO(**QUICK | {"steps": 1, "warm_steps": 8000, "attempts": 2, "threshold": 99})
+    warm, fresh = learner.train(simulator, MASSES, trained.policy, 1, seen.append).attempts
+    first, last = (seen[i].policies["live"] for i in (0, -2))
+    assert first.weights.tolist() == trained.policy.weights.tolist() != last.weights.tolist()
+    assert simulator.rollout(last, reach.domains(n=64)).returns.mean() > 28
+    assert warm > 28 > 15 > fresh
+
+
+def test_the_chosen_copy_is_deployed_and_a_frozen_module_stays(reach):
+    averages, seen = {"a": {"kind": "mean"}, "b": {"start": 0.5}}, []
+    options = {"averages": averages, "deploy": "a", "modules": {"encoder": {"learning_rate": 0}}}
+    learner = PPO(**QUICK | options | {"checkpoints": 1})
+    training = learner.train(
+        CompiledSimulator(reach), MASSES, None, 0, lambda s: seen.append(s) or len(seen) == 3
+    )
+    live = np.array([snapshot.policies["live"].weights for snapshot in seen])
+    assert len(live) == 3
+    assert training.policy.weights == pytest.approx(live.mean(axis=0))
+    assert (np.ptp(live, axis=0) > 0).nonzero()[0].min() >= 4 * 16
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        {"dynamics": lambda s, p: 0 * np.sqrt(s.u)},
+        {"dynamics": lambda s, p: 0, "failure": lambda s: s.u < 0, "failure_reward": -100},
+    ],
+    ids=["diverging", "failing"],
+)
+def test_ending_an_episode_is_no_escape_from_its_costs(end):
+    simulator = CompiledSimulator(integrator(reward=lambda s: -50 - (s.u - 4) ** 2, **end))
+    seen, learner = [], PPO(**QUICK | {"steps": 15_000, "segment": 4, "discount": 0.5})
+    assert learner.train(simulator, GAIN, None, 0, seen.append).score == pytest.approx(-200, abs=8)
+    assert seen[-1].policies["live"]([0.0]) == pytest.approx([4], abs=2)
+
+
+def test_a_study_depends_on_its_seed_alone_and_leaves_torch_as_it_was(tmp_path):
+    options = QUICK | {"steps": 2000, "history": 2}
+    study = {"method.name": "uniform", "learner.name": "ppo", "learner.ppo": options}
+    before = torch.get_rng_state().tolist(), torch.get_num_threads()
+    runs = [
+        Study.load(REACH, study | {"compute.threads": n}).run(tmp_path / f"{n}", progress=False)
+        for n in (1, 3)
+    ]
+    assert result(runs[0]) == result(runs[1])
+    assert runs[0].summary["target_episodes"] == 0
+    assert (torch.get_rng_state().tolist(), torch.get_num_threads()) == before
+    assert load_policy(tmp_path / "1").history == 2
+    code = f"""import sys, sim2real
+sim2real.Study.load({str(REACH)!r}, {{"learner.name": "ppo"}})
+sim2real.load_policy({str(tmp_path / "1")!r})([0, 0, 0])
+sys.exit("torch" in sys.modules)"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "cuda:99"}, 'Set device = "cpu"'),
+        ({"device": "abacus"}, "cannot use the device 'abacus'"),
+        ({"device": "meta"}, "cannot use the device 'meta'"),
+        ({"deploy": "averaged"}, "Did you mean 'average'"),
+        ({"shared": True, "modules": {"critic_encoder": {}}}, "unknown module"),
+        ({"horizon": 300.0}, "in seconds"),
+        ({"lanes": 65_536, "segment": 65_536}, "Lower lanes"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_before_training(reach, options, message):
+    with pytest.raises(InputError, match=message):
+        PPO(**options).check(reach)
+
+
+def test_it_cannot_start_from_a_controller(reach):
+    with pytest.raises(InputError, match="not a Formula"):
+        PPO().train(CompiledSimulator(reach), MASSES, Formula.of(reach, "pd"), 0)
