@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from sim2real.domain import Range, Space, Uniform
 from sim2real.env import load_env
-from sim2real.env.fingerprint import fingerprint
 from sim2real.episodes import summarise
 from sim2real.errors import require
 from sim2real.learners import Learner
@@ -34,6 +31,7 @@ from sim2real.storage import digest
 from sim2real.study import preflight
 from sim2real.study.components import choose, located, wrap
 from sim2real.study.file import find_study, merge, read_study
+from sim2real.study.manifest import Manifest
 from sim2real.study.priors import PRIOR_FILE, Inherited
 from sim2real.study.probes import check_task
 from sim2real.study.ranges import read_ranges
@@ -48,9 +46,6 @@ from sim2real.study.sources import (
 )
 from sim2real.targets import Gymnasium, HeldOut, Target, play
 from sim2real.threads import serial_algebra
-
-_ROLES = {"run": ("method", "learner", "target"), "identify": ("method",), "record": ("target",)}
-"""The parts that each command uses, and that must stay the same when it resumes."""
 
 
 class Study:
@@ -96,7 +91,9 @@ class Study:
         self._parts["learner"].check(self.env)
         if self.env.twin or self.target != HeldOut():  # logs alone need no target
             self._parts["target"].check(self.env)
-        self._fingerprint = fingerprint(self.env)
+        self._manifest = Manifest(
+            file, self._table, self._base, self.env, self.space, self._parts, self._inherited
+        )
 
     @classmethod
     def load(
@@ -291,31 +288,9 @@ class Study:
         extra: Mapping[str, Any] | None = None,
         keep: Mapping[str, Any] | None = None,
     ) -> Iterator[Bench]:
-        """Claim a run folder. `extra` adds to its identity, and `keep` is a manifest to leave."""
-        resolved = self._file.model_dump() | {"logs": self._table.get("logs", {})}
-        if self._file.prior:
-            resolved["prior"] = str(locate(self._file.prior, self._base))
-        if command != "run":
-            resolved["target"]["episodes"] = episodes
-        samples = self._inherited.samples.values if self._inherited else None
-        identity = {"command": command, "seed": self.seed, "parameters": self.space.names}
-        identity |= {"prior": None if samples is None else digest(samples), **(extra or {})}
-        identity |= {f"parameters.{name}": table for name, table in resolved["parameters"].items()}
-        for role, part in self._parts.items():
-            resolved[role] |= {"name": part.name, part.name: part.options}
-            identity |= part.identity if role in _ROLES[command] else {}
-        provenance = {
-            "command": command,
-            "study": keep["study"] if keep else resolved,
-            "base": str(self._base),
-            "base_from_run": _relative(self._base, folder),
-            "identity": (keep["identity"] if keep else {}) | identity,
-            "env": self._fingerprint,
-            "space": [asdict(each) for each in self.space],
-            "nominal": {name: self.env.parameter(name).nominal for name in self.space.names},
-        }
+        """Claim a run folder. The arguments are those of `Manifest.of`."""
         with (
-            claim(folder, provenance),
+            claim(folder, self._manifest.of(command, folder, episodes, extra, keep)),
             serial_algebra(),
             closing(Progress(folder, episodes, show)) as progress,
         ):
@@ -323,8 +298,3 @@ class Study:
                 self._inherited.save(folder)
             journal = Journal(folder, self.seed, self.learner)
             yield Bench(self.env, self._simulator(), self.target, journal, progress)
-
-
-def _relative(path: Path, start: Path) -> str:
-    start = start.resolve()
-    return os.path.relpath(path, start) if path.drive == start.drive else str(path)
