@@ -162,6 +162,15 @@ def test_a_new_folder_stands_alone_and_runs(tmp_path, capsys):
     assert Study.load(study, brief).run(tmp_path / "run").summary["policy"]["mean"] > 60
 
 
+@pytest.mark.parametrize("name", ["SLED.XML", "my sled.mjcf"])
+def test_a_model_reads_however_it_is_saved(name, tmp_path):
+    (tmp_path / name).write_text(SLED_XML, "utf-8-sig", newline="\r\n")
+    assert mjcf_env(tmp_path / name).nominal == mjcf_env(SLED_XML).nominal
+    (tmp_path / name).write_text(SLED_XML, "utf-16")
+    with pytest.raises(InputError, match="UTF-16"):
+        mjcf_env(tmp_path / name)
+
+
 def test_a_models_names_stay_text(tmp_path):
     name = "a&quot;]); import os #&#10;{b} é\\"
     (tmp_path / "odd.xml").write_text(SLED_XML.replace('"x"', f'"{name}"'), "utf-8")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sim2real import storage
 from sim2real.errors import InputError, require
 
 _LOCK = threading.Lock()
@@ -36,16 +37,10 @@ def load(source: Path | str) -> tuple[Any, Any]:
     import mujoco
 
     place = "the MJCF text" if isinstance(source, str) else str(source)
-    if isinstance(source, Path):
-        require(source.is_file(), f"there is no model file {source}. Check the path.")
-        with source.open("rb") as file:
-            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        require(not wide, f"{source} is saved as UTF-16, which MuJoCo cannot read. Use UTF-8.")
     try:
         with quiet(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            read = mujoco.MjSpec.from_string if isinstance(source, str) else mujoco.MjSpec.from_file
-            spec = read(str(source))
+            spec = _parse(source)
             simple = spec.compile().body_simple
             # One that only slides stays simple: its centre is moot, and its contacts would change.
             for body in spec.bodies[1:]:
@@ -57,6 +52,21 @@ def load(source: Path | str) -> tuple[Any, Any]:
         if "opening file" in cause or "not found" in cause:
             remedy = "Check the name, and `meshdir` under <compiler>; paths start at the model."
         raise InputError(f"MuJoCo cannot load {place}: {cause.rstrip('.')}. {remedy}") from None
+
+
+def _parse(source: Path | str) -> Any:
+    from mujoco import MjSpec
+
+    if isinstance(source, str):
+        return MjSpec.from_string(source)
+    require(source.is_file(), f"there is no model file {source}. Check the path.")
+    with storage.reading(source):
+        data = source.read_bytes()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    require(not wide, f"{source} is saved as UTF-16, which MuJoCo cannot read. Use UTF-8.")
+    if source.suffix != ".xml" and source.suffix.lower() in (".xml", ".mjcf"):
+        return MjSpec.from_file(f"{source}.xml", {f"{source}.xml": data})  # it goes by the suffix
+    return MjSpec.from_file(str(source))
 
 
 def names(model: Any, kind: str) -> list[str]:
