@@ -41,7 +41,7 @@ def ours(simulator: Simulator, learner: PPO, seed: int, goal: float, patience: f
     race, domains = Race(goal, patience), simulator.env.domains(n=JUDGED_EPISODES)
 
     def watch(snapshot: Snapshot) -> bool:
-        policy = snapshot.policies[learner.deploy]
+        policy = snapshot.policies[learner.deployed]
         return race.over(
             snapshot.steps, lambda: simulator.rollout(policy, domains, 10_000 + seed).returns.mean()
         )

@@ -90,8 +90,8 @@ def test_a_warm_start_trains_on_from_the_policy_and_later_attempts_start_afresh(
 
 
 def test_the_chosen_copy_is_deployed_and_a_frozen_module_stays(reach):
-    averages, seen = {"a": {"kind": "mean"}, "b": {"start": 0.5}}, []
-    options = {"averages": averages, "deploy": "a", "modules": {"encoder": {"learning_rate": 0}}}
+    averages, seen = {"a": {"start": 0.5}, "b": {"kind": "mean"}}, []
+    options = {"averages": averages, "deploy": "b", "modules": {"encoder": {"learning_rate": 0}}}
     learner = PPO(**QUICK | options | {"checkpoints": 1})
     training = learner.train(
         CompiledSimulator(reach), MASSES, None, 0, lambda s: seen.append(s) or len(seen) == 3

@@ -24,5 +24,5 @@ class Average(Options):
     """How a copy of the actor follows the live one."""
 
     kind: Literal["mean", "exponential", "mean-then-exponential"] = "mean-then-exponential"
-    decay: float = Field(default=0.9, ge=0, lt=1)
+    decay: float = Field(default=0.7, ge=0, lt=1)
     start: float = Field(default=0.0, ge=0, lt=1)

@@ -36,11 +36,16 @@ class Snapshot:
 class PPO(Settings):
     """Proximal policy optimisation of a network, which may have a history or a GRU."""
 
+    @property
+    def deployed(self) -> str:
+        """The name of the actor that is judged and returned."""
+        return next(iter(self.averages), "live") if self.deploy is None else self.deploy
+
     def check(self, env: Env) -> None:
         horizon_steps(env, self.horizon)
         require("live" not in self.averages, "averages: 'live' is the actor itself. Rename it.")
         copies = ["live", *self.averages]
-        require(self.deploy in copies, f"deploy: {unknown('copy', self.deploy, copies)}")
+        require(self.deployed in copies, f"deploy: {unknown('copy', self.deployed, copies)}")
         body = ["encoder", *(["memory"] if self.memory else [])]
         modules = [*body, "actor", "noise", "critic"]
         modules += [] if self.shared else [f"critic_{name}" for name in body]
@@ -117,7 +122,7 @@ class PPO(Settings):
                 policies[name] = copy.policy
             stop = watch and watch(Snapshot(done * batch, policies, dict(trainer.seconds)))
             if stop or done * self.checkpoints % updates < self.checkpoints:
-                judge.add(policies[self.deploy])
+                judge.add(policies[self.deployed])
                 if stop or (self.stop_at is not None and judge.best.score >= self.stop_at):
                     break
         return replace(judge.best, curve=np.array(curve))

@@ -47,7 +47,7 @@ class Settings(Options):
     device: str = "cpu"
 
     averages: dict[str, Average] = Field(default_factory=lambda: {"average": Average()})
-    deploy: str = "live"
+    deploy: str | None = None
 
     warm_steps: Steps | None = None
     warm_sigma: float = Field(default=0.2, gt=0, le=10)
