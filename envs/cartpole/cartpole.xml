@@ -6,7 +6,7 @@
     <geom contype="0" conaffinity="0"/>
   </default>
   <worldbody>
-    <geom name="rail" type="capsule" fromto="-0.45 0 0 0.45 0 0" size="0.008"/>
+    <geom name="rail" type="capsule" fromto="-0.25 0 0 0.25 0 0" size="0.008"/>
     <body name="cart">
       <joint name="cart" type="slide" axis="1 0 0" damping="1"/>
       <geom name="cart" type="box" size="0.05 0.03 0.025" mass="0.7"/>

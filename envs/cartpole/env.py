@@ -33,10 +33,10 @@ env = Env(
     steps=250,
     observation=observation,
     reward=reward,
-    failure=lambda s: abs(s.cart_pos) > 0.4,
+    failure=lambda s: abs(s.cart_pos) > 0.2,
     success=lambda s: abs(wrap(s.pole_pos - pi)) < 0.2,
     success_hold=1.0,
-    solved=175,
+    solved=160,
     unstable=lambda s: cos(s.pole_pos) < -0.9,
     twin=Twin(
         {

@@ -68,5 +68,5 @@ def load_policy(path: str | Path) -> Parametric:
             return Primitive(interface, header["basis"], header["duration"], **arrays)
         keys = ("activation", "squash", "clip", "history", "memory")
         settings = {key: header[key] for key in keys if key in header} | arrays
-        kind = {"network": Network, "recurrent": Recurrent}[header["kind"]]
+        kind: Any = {"network": Network, "recurrent": Recurrent}[header["kind"]]
         return kind(interface, tuple(header["hidden"]), **settings)
