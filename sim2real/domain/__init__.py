@@ -12,6 +12,7 @@ from sim2real.domain.distributions import (
 )
 from sim2real.domain.parameter import Parameter
 from sim2real.domain.space import Range, Space
+from sim2real.domain.warped import WarpedGaussian
 
 __all__ = [
     "Beta",
@@ -24,5 +25,6 @@ __all__ = [
     "Space",
     "TruncatedNormal",
     "Uniform",
+    "WarpedGaussian",
     "describe",
 ]
