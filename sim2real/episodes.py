@@ -60,19 +60,27 @@ class Episode:
             return cls(header["score"], header["outcome"], header["success"], columns)
 
 
+def interval(values: Sequence[float]) -> dict[str, Any]:
+    """The `mean`, with `low` and `high` of its 95% t-interval. What takes more values is None."""
+    from scipy.special import stdtrit
+
+    n = len(values)
+    mean = float(np.mean(values)) if n else None
+    if mean is None or n == 1:
+        return {"mean": mean, "low": None, "high": None}
+    reach = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / sqrt(n))
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}
+
+
 def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
     """The mean return with its 95% t-interval, and the success rate with its Wilson interval.
 
     What cannot be known is None: the interval of one episode, or success where none is defined.
     """
-    from scipy.special import ndtri, stdtrit
+    from scipy.special import ndtri
 
-    scores, n = np.array([episode.score for episode in episodes]), len(episodes)
-    mean = float(scores.mean())
-    summary: dict[str, Any] = {"mean": mean, "low": None, "high": None, "episodes": n}
-    if n > 1:
-        reach = float(stdtrit(n - 1, 0.975) * scores.std(ddof=1) / sqrt(n))
-        summary |= {"low": mean - reach, "high": mean + reach}
+    n = len(episodes)
+    summary = interval([episode.score for episode in episodes]) | {"episodes": n}
     summary |= {"successes": None, "success_low": None, "success_high": None}
     if all(episode.success is not None for episode in episodes):
         k, z = sum(bool(episode.success) for episode in episodes), float(ndtri(0.975))

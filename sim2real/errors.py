@@ -1,7 +1,9 @@
 """The errors that a user is expected to meet. Each names a cause and a remedy."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 MOST_NAMES = 80
 
@@ -20,6 +22,14 @@ class StorageError(Sim2RealError):
     """A file could not be written. What was on disk before is intact."""
 
 
+class ClusterError(Sim2RealError):
+    """The scheduler or its workers cannot be used."""
+
+
+class WorkerLost(ClusterError):
+    """One task ended every worker that took it on. The others may be sound."""
+
+
 class TargetFault(Sim2RealError):
     """The target could not deliver an episode. The policy is not to blame."""
 
@@ -33,6 +43,14 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
     shown = names[:MOST_NAMES] + [f"and {len(names) - MOST_NAMES} more"] * (len(names) > MOST_NAMES)
     return f"unknown {kind} {name!r}.{guess} Valid: {', '.join(shown) or 'none'}."
+
+
+def explained(error: Exception) -> str:
+    """An expected error's message, or another's kind and place."""
+    if isinstance(error, Sim2RealError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 def require(condition: object, message: str) -> None:

@@ -87,6 +87,11 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def read_bytes(path: Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
+
+
 def read_json(path: Path) -> Any:
     with reading(path):
         return json.loads(path.read_bytes())

@@ -1,12 +1,17 @@
 """The look that all figures share."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sim2real import storage
 from sim2real.domain import Range
+from sim2real.errors import require
+
+PICTURES = (".png", ".svg", ".pdf")
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"
@@ -22,6 +27,16 @@ class _ShownFigure(Figure):
 
 def figure(given: Figure | None, height: float, width: float = 10) -> Figure:
     return _ShownFigure(figsize=(width, height), layout="constrained") if given is None else given
+
+
+def check_picture(path: str | Path) -> None:
+    require(Path(path).suffix.lower() in PICTURES, f"{path} must end in {', '.join(PICTURES)}.")
+
+
+def save(fig: Figure, path: str | Path) -> None:
+    buffer = io.BytesIO()
+    fig.savefig(buffer, format=Path(path).suffix[1:].lower(), dpi=130)
+    storage.write_bytes(Path(path).expanduser(), buffer.getvalue())
 
 
 def tidy(axes: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> None:

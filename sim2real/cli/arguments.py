@@ -24,10 +24,26 @@ def parser() -> ArgumentParser:
     run = command("run", "run a study, or resume it")
     record = command("record", "record target episodes as logs, for identify and reuse")
     identify = command("identify", "infer a study's parameters from recorded logs")
-    for sub in (run, record, identify):
+    compare = command("compare", "run methods side by side on one study and budget, or resume")
+    for sub in (run, record, identify, compare):
         sub.add_argument("study", metavar="STUDY", help="a study file, or a name from `list`")
         sub.add_argument("--out", metavar="DIR", help="the run folder (default: under runs/)")
         sub.add_argument("--seed", metavar="N", type=int, help="replace the study's seed")
+
+    compare.add_argument("--methods", metavar="A,B", required=True, help="names from `list`")
+    compare.add_argument("--seeds", metavar="N", type=int, default=5, help="default: 5")
+
+    robustness = command("robustness", "map a run's policy over one or two parameters")
+    robustness.add_argument("folder", metavar="DIR")
+    robustness.add_argument(
+        "parameters", metavar="PARAMETER", nargs="+", help="a name, or NAME=LOW:HIGH"
+    )
+    robustness.add_argument("--points", metavar="N", type=int, default=21, help="per axis (21)")
+    robustness.add_argument("--episodes", metavar="N", type=int, default=8, help="per cell (8)")
+    robustness.add_argument(
+        "--nominal", action="store_true", help="hold the rest nominal, not at the run's estimates"
+    )
+    robustness.add_argument("--out", metavar="FILE", help="draw it as a .png, .svg or .pdf")
 
     check = command("check", "find dead parameters and unstable ranges, and estimate the time")
     check.add_argument("study", metavar="STUDY", help="a study file, or a name from `list`")
@@ -71,7 +87,7 @@ def parser() -> ArgumentParser:
         "--episodes", metavar="N", type=int, help="default: as many as the verdict"
     )
 
-    for sub in (run, record, identify, check, logs, evaluate):
+    for sub in (run, record, identify, compare, robustness, check, logs, evaluate):
         sub.add_argument(
             "--set",
             metavar="KEY=VALUE",
@@ -79,7 +95,7 @@ def parser() -> ArgumentParser:
             default=[],
             help="override a key of the study, such as target.episodes=150 (repeatable)",
         )
-    for sub in (run, record, evaluate):
+    for sub in (run, record, compare, evaluate):
         sub.add_argument(
             "--yes", action="store_true", help="skip operator prompts (held-out has none)"
         )

@@ -24,6 +24,33 @@ def identify_command(arguments: Namespace) -> Result:
     return _summary(_study(arguments).identify(*settings, calibrate=arguments.calibrate))
 
 
+def compare_command(arguments: Namespace) -> Result:
+    from sim2real.analysis.style import save
+
+    arguments.set.append("method.name=nominal")  # the file's own need not suit the budget
+    run = _study(arguments).compare(arguments.methods, arguments.seeds, arguments.out)
+    save(sim2real.plots.comparison(run), run.folder / "comparison.png")
+    return _summary(run)
+
+
+def robustness_command(arguments: Namespace) -> Result:
+    from sim2real.analysis.style import check_picture, save
+
+    if arguments.out:
+        check_picture(arguments.out)
+    run, axes = sim2real.open_run(arguments.folder), dict(map(_axis, arguments.parameters))
+    found = sim2real.Study.of(run, _overrides(arguments)).robustness(
+        run,
+        axes,
+        points=arguments.points,
+        episodes=arguments.episodes,
+        others={} if arguments.nominal else None,
+    )
+    if arguments.out:
+        save(sim2real.plots.robustness(found), arguments.out)
+    return found.summary, text.robustness(found.summary)
+
+
 def logs_command(arguments: Namespace) -> Result:
     from sim2real.study.sources import inspect_log
 
@@ -82,6 +109,16 @@ def new_command(arguments: Namespace) -> Result:
 def check_command(arguments: Namespace) -> Result:
     found = sim2real.Study.load(arguments.study, _overrides(arguments)).check()
     return found, text.check(found)
+
+
+def _axis(argument: str) -> tuple[str, list[float] | None]:
+    name, equals, ends = argument.partition("=")
+    try:
+        return name, [float(end) for end in ends.split(":")] if equals else None
+    except ValueError:
+        raise sim2real.InputError(
+            f"write a range as NAME=LOW:HIGH, such as mass=0.5:2, not {argument!r}."
+        ) from None
 
 
 def _study(arguments: Namespace) -> "sim2real.Study":

@@ -18,11 +18,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def returns(summaries: Mapping[str, Mapping[str, Any]]) -> str:
     rows = [["On the target", "return", "95% interval", "episodes", "successes (95% interval)"]]
     for name, s in summaries.items():
-        interval = "-" if s["low"] is None else f"{s['low']:.4g} to {s['high']:.4g}"
         successes = "-"
         if s["successes"] is not None:
             successes = f"{s['successes']} ({s['success_low']:.0%} to {s['success_high']:.0%})"
-        rows.append([f"  {name}", f"{s['mean']:.4g}", interval, str(s["episodes"]), successes])
+        rows.append([f"  {name}", f"{s['mean']:.4g}", _interval(s), str(s["episodes"]), successes])
     return table(rows)
 
 
@@ -70,8 +69,44 @@ def check(found: Mapping[str, Any]) -> str:
     )
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3g}"
+def robustness(found: Mapping[str, Any]) -> str:
+    """Along each axis, it shows some evenly spaced values."""
+    (name, values), *second = found["parameters"].items()
+    grid = found["returns"] if second else [[value] for value in found["returns"]]
+    title, heads = second[0] if second else ("", [None])
+    columns = _some(len(heads))
+    rows = [[f"{name} \\ {title}", *(_number(heads[j], 4) for j in columns)]]
+    rows = rows if second else [[name, "return"]]
+    for i in _some(len(values)):
+        rows.append([_number(values[i], 4), *(_number(grid[i][j], 4) for j in columns)])
+    lines = [f"Mean return {found['mean']:.4g}, and {found['worst']:.4g} in the worst cell."]
+    if found["solved_share"] is not None:
+        lines[0] += f" {found['solved_share']:.0%} of the cells are solved."
+    if others := found["others"]:
+        lines.append(f"Held at: {', '.join(f'{k} {v:.4g}' for k, v in others.items())}.")
+    return "\n".join([table(rows), "", *lines])
+
+
+def _some(count: int) -> list[int]:
+    return sorted({round(k * (count - 1) / 10) for k in range(11)})
+
+
+def _methods(methods: Mapping[str, Mapping[str, Any]]) -> str:
+    rows = [["Method", "return", "95% interval", "target episodes", "seconds", "by seed"]]
+    for name, m in methods.items():
+        seeds = ["failed" if s["error"] else _number(s["return"], 4) for s in m["seeds"]]
+        costs = (_number(m[key], 4) for key in ("target_episodes", "seconds"))
+        rows.append([f"  {name}", _number(m["mean"], 4), _interval(m), *costs, *seeds])
+    width = max(map(len, rows))
+    return table([row + [""] * (width - len(row)) for row in rows])
+
+
+def _interval(s: Mapping[str, Any]) -> str:
+    return "-" if s["low"] is None else f"{s['low']:.4g} to {s['high']:.4g}"
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}g}"
 
 
 def _parameters(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
@@ -87,8 +122,8 @@ def _repairs(title: str, repairs: Sequence[str]) -> str:
 
 
 def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
-    how = {"identify": f"identify by {s['method']}", "record": "record"}.get(
-        s["command"], s["method"]
+    how = {"identify": f"identify by {s['method']}", "run": s["method"]}.get(
+        s["command"], s["command"]
     )
     parts = [f"{s['run']}: {s['state']} ({how}, seed {s['seed']}, {s['seconds']:.0f} s)"]
     if s["command"] == "run":
@@ -97,6 +132,9 @@ def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
             f"episodes and {s['verdict_episodes']} for the verdict, "
             f"{s['simulated_steps']:,} simulated steps"
         )
+    if methods := s.get("methods"):
+        parts[0] += f"\nEach run may spend {s['budget']} target episodes before its verdict."
+        parts.append(_methods(methods))
     if files := s.get("files"):
         rows = [
             [f"  {f}", f"{r['score']:.4g}", r["outcome"]]

@@ -39,26 +39,33 @@ class BayRn(Options):
     final_episodes: Count | None = None
     stop_at: float | None = None
     warm_start: bool = True
+    batch: int = Field(default=1, ge=1, le=64)
     spread: Setting = Field(default_factory=lambda: [0.05, 0.25])
     parameters: Annotated[dict[str, Limits], DottedTables] = Field(default_factory=dict)
 
     def search(self, lab: Lab) -> Answer:
         candidates = Candidates(lab.space, self.spread, self.parameters)
         plan = lab.step("plan", lambda seed: self._design(candidates, lab.budget, seed))
-        queue, count, final = plan["initial"], plan["episodes"], plan["final_episodes"]
-        _check_budget(lab.budget, count, len(queue), final)
+        queue, count, final = list(plan["initial"]), plan["episodes"], plan["final_episodes"]
+        _check_budget(lab.budget, count, initial := len(queue), final)
         trials: list[Trial] = []
         belief: dict[str, Any] = {}
 
         for i in lab.iterations(cost=count, reserve=2 * final):
-            candidate = queue[i] if i < len(queue) else belief["next"]
-            distribution = candidates.distribution(candidate)
-            training = lab.train(f"iter-{i}", distribution, self._start(trials))
+            if i == len(queue):
+                queue += [belief["next"], *belief.get("others", [])]
+            if (i if i < initial else i - initial) % self.batch == 0:
+                start = self._start(trials)
+            coming = {f"iter-{k}": candidates.distribution(queue[k]) for k in range(i, len(queue))}
+            lab.expect(coming, start)
+            candidate, distribution = queue[i], coming[f"iter-{i}"]
+            training = lab.train(f"iter-{i}", distribution, start)
             episodes = lab.try_on_target(f"iter-{i}", training.policy, count)
             score = self._score(episodes)
             trials.append(Trial(candidate, Answer(training.policy, distribution), score))
-            if len(trials) >= len(queue):
-                belief = self._update(lab, f"iter-{i}/model", candidates, trials)
+            if len(trials) >= initial:
+                wanted = self.batch if len(trials) == len(queue) else 1
+                belief = self._update(lab, f"iter-{i}/model", candidates, trials, wanted)
             lab.report(_row(i, trials[-1], training, episodes, belief), _best(trials))
             if self.stop_at is not None and score >= self.stop_at:
                 return _best(trials)
@@ -131,14 +138,15 @@ class BayRn(Options):
         return float(np.quantile(resamples.mean(axis=1), 1 - self.confidence))
 
     def _update(
-        self, lab: Lab, name: str, candidates: Candidates, trials: list[Trial]
+        self, lab: Lab, name: str, candidates: Candidates, trials: list[Trial], count: int
     ) -> dict[str, Any]:
         def work(seed: int) -> dict[str, Any]:
             points = np.array([candidates.point(trial.candidate) for trial in trials])
-            belief = believe(points, np.array(scores), self.acquisition, self.beta, seed)
+            belief = believe(points, np.array(scores), self.acquisition, self.beta, seed, count)
             return {
                 **belief,
                 "next": candidates.at(belief["next"]),
+                "others": [candidates.at(point) for point in belief["others"]],
                 "maximiser": candidates.at(belief["maximiser"]),
             }
 

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import Any, Literal, TypeVar
 
+from sim2real.cluster import Site, cluster_of
 from sim2real.domain import Distribution
+from sim2real.domain.space import Array
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, require
 from sim2real.learners import Learner, Training
+from sim2real.learners.attempts import earned
 from sim2real.logs import Recording
 from sim2real.methods.bench import Bench
 from sim2real.policies import Policy
 from sim2real.runs.journal import tally
+from sim2real.seeds import derive
+from sim2real.storage import digest
 
 T = TypeVar("T")
 
@@ -44,6 +50,7 @@ class Lab:
         self.space, self.prior, self.budget, self.reused = prior.space, prior, budget, reused
         self.best: Answer | None = None
         self._bench, self._learner, self._records = bench, learner, bench.journal.records
+        self._ahead: dict[str, Any] = {}
 
     @property
     def remaining(self) -> int:
@@ -78,15 +85,45 @@ class Lab:
                 best = max(best, again, key=lambda training: training.score)
         return best
 
+    def expect(self, trainings: Mapping[str, Distribution], start: Policy | None = None) -> None:
+        """Name the trainings that are likely to come next, in order, so that workers can begin.
+
+        It changes no result: work is dropped if `train` is then given other arguments. Each call
+        replaces the one before.
+        """
+        cluster, learner = cluster_of(self.simulator), self._learner
+        # Policies of a learner's own kind cannot travel, and an asynchronous one needs the workers.
+        if not cluster or hasattr(learner, "save") or getattr(learner, "asynchronous", False):
+            return
+        new = [name for name in trainings if f"{name}/train" not in self._records]
+        begun, self._ahead = self._ahead, {}
+        for name in new[: cluster.workers]:
+            key = self._key(name, trainings[name], start)
+            seed = derive(self._bench.journal.seed, f"{name}/train")
+            task = partial(_train_there, trainings[name], start, seed)
+            self._ahead[key] = begun[key] if key in begun else cluster.submit(task)
+
     def _train(self, name: str, distribution: Distribution, start: Policy | None) -> Training:
         def work(seed: int) -> dict[str, Any]:
-            training = self._learner.train(self.simulator, distribution, start, seed)
+            cluster = cluster_of(self.simulator)
+            if cluster and (future := self._ahead.get(self._key(name, distribution, start))):
+                training = cluster.result(future)
+            else:
+                training = self._learner.train(self.simulator, distribution, start, seed)
             if not isinstance(training, Training):
                 raise InputError("a learner's `train` must return a sim2real.learners.Training.")
             return vars(training)
 
         inputs = {"distribution": _identity(distribution), "start": start}
         return Training(**self._bench.step(f"{name}/train", work, inputs, "training"))
+
+    def _key(self, name: str, distribution: Distribution, start: Policy | None) -> str:
+        return digest([name, _identity(distribution), self._bench.journal.digest(start)])
+
+    def simulate(self, policy: Policy, values: Array, seed: int) -> Array:
+        """The policy's return in one simulated episode for each row of `values`."""
+        domains = self.env.domains(self.space.named(values))
+        return earned(self.simulator.rollout(policy, domains, seed))
 
     def try_on_target(
         self, name: str, policy: Policy, count: int, draws: str = "search"
@@ -113,6 +150,12 @@ class Lab:
     def warn(self, text: str) -> None:
         """Add a sentence to the run's warnings."""
         self._bench.progress.warn(text)
+
+
+def _train_there(
+    distribution: Distribution, start: Policy | None, seed: int, site: Site
+) -> Training:
+    return site.learner.train(site.simulator, distribution, start, seed)
 
 
 def _identity(distribution: Distribution) -> Any:

@@ -15,6 +15,8 @@ SLICE_POINTS = 41
 
 class Belief(TypedDict):
     next: Array
+    others: list[Array]
+    """The rest of the batch that `next` begins."""
     maximiser: Array
     """Where the posterior mean is highest."""
     predicted: float
@@ -30,9 +32,12 @@ def space_filling(count: int, dimensions: int, seed: int) -> Array:
 
 
 def believe(
-    points: Array, scores: Array, acquisition: Acquisition, beta: float, seed: int
+    points: Array, scores: Array, acquisition: Acquisition, beta: float, seed: int, count: int = 1
 ) -> Belief:
-    """Fit a GP, noise level included, and maximise both the acquisition and the posterior mean."""
+    """Fit a GP, noise level included, and maximise both the acquisition and the posterior mean.
+
+    Each of `count` proposals is made as if the earlier ones had scored what the GP expects.
+    """
     import torch
     from botorch.acquisition import analytic as acq
 
@@ -40,13 +45,23 @@ def believe(
         x, y = torch.tensor(points, dtype=torch.double), torch.tensor(scores, dtype=torch.double)
         model = _fit(x, y)
         fitted = model.posterior(x).mean.detach()[:, 0]
-        functions = {
-            "ei": lambda: acq.LogExpectedImprovement(model, fitted.max()),
-            "pi": lambda: acq.LogProbabilityOfImprovement(model, fitted.max()),
-            "ucb": lambda: acq.UpperConfidenceBound(model, beta),
-        }
-        proposal = _maximise(functions[acquisition](), x[fitted.argmax()])
-        maximiser = _maximise(acq.PosteriorMean(model), x[fitted.argmax()])
+        best, incumbent = fitted.max(), x[fitted.argmax()]
+        function, setting = {
+            "ei": (acq.LogExpectedImprovement, best),
+            "pi": (acq.LogProbabilityOfImprovement, best),
+            "ucb": (acq.UpperConfidenceBound, beta),
+        }[acquisition]
+        proposals = [_maximise(function(model, setting), incumbent)]
+        maximiser, believer = _maximise(acq.PosteriorMean(model), incumbent), model
+        for _ in range(1, count):
+            point = torch.tensor(proposals[-1][None])
+            expected = believer.posterior(point).mean.detach()
+            believer, best = (
+                believer.condition_on_observations(point, expected),
+                best.maximum(expected.max()),
+            )
+            setting = beta if acquisition == "ucb" else best
+            proposals.append(_maximise(function(believer, setting), incumbent))
 
         size = len(maximiser)
         lines = np.tile(maximiser, (size, SLICE_POINTS, 1))
@@ -56,8 +71,11 @@ def believe(
             slices = np.array([along.mean[..., 0].numpy(), along.variance[..., 0].sqrt().numpy()])
             predicted = model.posterior(torch.tensor(maximiser[None])).mean.item()
     if np.ptp(scores) == 0:  # equal scores fit a GP with nothing left to learn, so explore
-        proposal = np.random.default_rng(seed).random(size)
-    return Belief(next=proposal, maximiser=maximiser, predicted=predicted, slices=slices)
+        proposals = list(np.random.default_rng(seed).random((count, size)))
+    first, *others = proposals
+    return Belief(
+        next=first, others=others, maximiser=maximiser, predicted=predicted, slices=slices
+    )
 
 
 def _fit(x: Any, y: Any) -> Any:

@@ -2,6 +2,13 @@
 
 from typing import NamedTuple
 
+from sim2real.env import Env
+
+
+def survey_size(env: Env) -> int:
+    """The episodes that show a policy's return across a distribution, at a bearable cost."""
+    return 256 if env.physics else 8192
+
 
 class Workload(NamedTuple):
     target_episodes: int = 0
@@ -12,5 +19,7 @@ class Workload(NamedTuple):
     """Further trainings, should all go badly."""
     simulations: int = 0
     """Episodes simulated outside training."""
+    surveys: int = 0
+    """Batches of episodes outside training, whose size depends on the simulator."""
     seconds: float = 0.0
     """A laptop's time for the method's own models."""

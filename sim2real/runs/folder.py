@@ -4,7 +4,6 @@ import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,11 @@ from filelock import FileLock, Timeout
 from sim2real import storage
 from sim2real.errors import InputError, require
 from sim2real.runs.journal import read_records, tally
-from sim2real.version import __version__
+from sim2real.version import installed
 
 FORMAT = 1
 MANIFEST, PROGRESS, LOCK = "run.json", "progress.json", ".lock"
 
-_LIBRARIES = ("numpy", "scipy", "numba", "mujoco", "torch", "botorch", "cmaes")
 _LITTER = (LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep")
 
 
@@ -94,7 +92,8 @@ def _update_manifest(folder: Path, provenance: Mapping[str, Any]) -> None:
                 f"Continue it with {flag}{old['study']['target']['episodes']}, "
                 "or choose a new folder with --out.",
             )
-    versions, known = _versions(), old.get("versions", [])
+    versions = installed() | {"platform": f"{platform.system()} {platform.machine()}"}
+    known = old.get("versions", [])
     manifest = {
         "format": FORMAT,
         "created": old.get("created", datetime.now(UTC).isoformat(timespec="seconds")),
@@ -128,11 +127,3 @@ def _check_same(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any]) ->
             ]
         ),
     )
-
-
-def _versions() -> dict[str, str]:
-    versions = {"sim2real": __version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions | {"platform": f"{platform.system()} {platform.machine()}"}

@@ -67,7 +67,7 @@ class Progress:
         self._bar.update(spent - self._bar.n)
         self._bar.set_description_str(f"{step.partition('/')[0]:9} {step.rpartition('/')[2]:10}")
         if not evaluating:  # that leaves the run's result as it is
-            self._publish()
+            self.publish()
 
     def check_room(self, env: Env) -> None:
         """An episode that could not be saved would be wasted, so it is not begun."""
@@ -80,14 +80,15 @@ class Progress:
 
     def finish(self, verdict: Mapping[str, Any]) -> None:
         self._state |= {"finished": True, **verdict}
-        self._publish()
+        self.publish()
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
-    def _publish(self) -> None:
-        if self._bar is not None:
+    def publish(self, timed: bool = False) -> None:
+        """Time counts from the first new step on, or if `timed`."""
+        if timed or self._bar is not None:
             self._state["seconds"] = round(time.perf_counter() - self._started, 2)
         if isinstance(self._unsaved, Parametric):
             save_policy(self._unsaved, self._folder / POLICY_FILE)

@@ -57,6 +57,5 @@ def new_env(
                 folder / ("study.toml" if file == main else relative), text.encode()
             )
         elif file.is_file() and not any(p[0] == "." or p in _NOT_COPIED for p in relative.parts):
-            with storage.reading(file):
-                storage.write_bytes(folder / relative, file.read_bytes())
+            storage.write_bytes(folder / relative, storage.read_bytes(file))
     return folder / "study.toml"

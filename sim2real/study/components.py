@@ -11,8 +11,11 @@ from sim2real.errors import InputError, require, unknown
 from sim2real.learners import CEM, CMA, PPO, PoWER
 from sim2real.methods import (
     NPDR,
+    SPRL,
     BayesSim,
     BayRn,
+    Doraemon,
+    Nominal,
     PointEstimate,
     Prior,
     SimOpt,
@@ -30,7 +33,10 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "bayessim": BayesSim,
         "simopt": SimOpt,
         "point-estimate": PointEstimate,
+        "sprl": SPRL,
+        "doraemon": Doraemon,
         "prior": Prior,
+        "nominal": Nominal,
         "uniform": UniformRandomization,
     },
     "learner": {"cma": CMA, "cem": CEM, "power": PoWER, "ppo": PPO},

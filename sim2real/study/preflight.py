@@ -8,13 +8,31 @@ import numpy as np
 
 from sim2real.domain import Distribution, Space
 from sim2real.domain.space import Array
-from sim2real.methods.workload import Workload
+from sim2real.methods.workload import Workload, survey_size
 from sim2real.policies import Network
 from sim2real.simulators import Simulator
 from sim2real.study import probes
+from sim2real.study.resolved import Resolved
+from sim2real.threads import serial_algebra
 
 DEAD = 1e-3
 """A parameter with a smaller effect than this counts as dead."""
+
+
+def check(study: Resolved) -> dict[str, Any]:
+    study.check_env()
+    env, budget, verdict = study.env, study.file.target.episodes, study.verdict_episodes
+    simulator, work, span = study.simulator(), Workload(budget), None
+    with serial_algebra():
+        found = examine(simulator, study.space)
+        if hasattr(study.method, "workload"):
+            work = study.method.workload(study.space, budget)
+            work = work._replace(trainings=work.trainings + (study.baseline and verdict > 0))
+            if hasattr(study.learner, "workload"):
+                span = seconds(simulator, study.prior, study.learner, work)
+    moving = (work.target_episodes + verdict) * env.steps * env.dt
+    episodes = {"target_episodes": work.target_episodes, "verdict_episodes": verdict}
+    return found | {"estimate": {"seconds": span, **episodes, "target_seconds": moving}}
 
 
 def examine(simulator: Simulator, space: Space) -> dict[str, Any]:
@@ -62,10 +80,10 @@ def seconds(simulator: Simulator, prior: Distribution, learner: Any, work: Workl
     steps = work.warm_starts * warm + (work.trainings - work.warm_starts) * fresh
     more = fresh * ((work.trainings + work.retries) * learner.attempts - work.trainings)
     rest = work.seconds
-    if work.simulations:
+    if simulations := work.simulations + work.surveys * survey_size(env):
         domains, idle = env.domains(prior.space.named(prior.sample(1024, 0))), Network.zeros(env)
         trial = _pace(simulator, lambda: simulator.rollout(idle, domains, steps=min(env.steps, 20)))
-        rest += work.simulations * env.steps * trial
+        rest += simulations * env.steps * trial
     return [round(rest + pace * steps, 1), round(rest + pace * (steps + more), 1)]
 
 

@@ -1,8 +1,9 @@
 """The `[parameters]` table as ranges over an env's parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from sim2real.domain import Range
+from sim2real.domain import Range, Space
 from sim2real.env import Env
 from sim2real.env.patterns import FACTOR, select
 from sim2real.errors import require
@@ -34,3 +35,25 @@ def read_ranges(env: Env, table: Mapping[str, Uncertain]) -> list[Range]:
         "Let a pattern share one draw, without `each`.",
     )
     return list(ranges.values())
+
+
+def read_axes(
+    env: Env, space: Space, wanted: Sequence[str] | Mapping[str, Sequence[float] | None]
+) -> Space:
+    """Each parameter over the given ends, or else over its range in `space`."""
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    require(1 <= len(names) <= 2, f"a map is over one or two parameters, not {len(names)}.")
+    axes = []
+    for name in names:
+        ends = wanted[name] if isinstance(wanted, Mapping) else None
+        name += FACTOR * (name not in space.names and name + FACTOR in space.names)
+        unit = env.parameter(name).unit
+        if ends is None:
+            require(name in space.names, f"{name} has no range in the study. Give it its ends.")
+            axes.append(space[name])
+            continue
+        require(len(ends) == 2, f"{name} needs two ends, low and high, not {ends}.")
+        each = Range(name, ends[0], ends[1], unit=unit)
+        keeps = name in space.names and (each.low > 0 or space[name].scale == "integer")
+        axes.append(replace(each, scale=space[name].scale) if keeps else each)
+    return Space(axes)

@@ -109,8 +109,7 @@ def write_around(model: Path, folder: Path) -> None:
         "parameters.txt": "".join(f"{line}\n" for line in listing(mjcf)),
     }
     for file in files:
-        with storage.reading(file):
-            storage.write_bytes(folder / "model" / file.relative_to(root), file.read_bytes())
+        storage.write_bytes(folder / "model" / file.relative_to(root), storage.read_bytes(file))
     for name, text in texts.items():
         storage.write_bytes(folder / name, text.encode())
 

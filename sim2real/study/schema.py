@@ -1,6 +1,7 @@
 """The tables of a study file. Methods, learners and targets declare their own options."""
 
 import operator
+import re
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, field_validator
@@ -51,6 +52,16 @@ class TargetChoice(Choice):
 
 class Compute(Options):
     threads: int | None = Field(default=None, ge=1, le=1024)
+    scheduler: str | None = None
+    patience: float = Field(default=120, gt=0, le=10**6)
+    timeout: float = Field(default=86_400, gt=0, le=10**7)
+
+    @field_validator("scheduler")
+    @classmethod
+    def _address(cls, value: str | None) -> str | None:
+        if value and not re.fullmatch(r"(tcp|tls)://\S+:\d{1,5}", value):
+            raise ValueError(f'expected an address such as "tcp://host:8786", not {value!r}.')
+        return value
 
 
 class StudyFile(Options):

@@ -4,6 +4,7 @@ from helpers import REACH, Counting
 
 from sim2real import Episode, Study
 from sim2real.methods import BayRn
+from sim2real.runs.journal import read_records
 
 
 def run(folder, overrides, **objects):
@@ -90,3 +91,14 @@ def test_the_order_of_the_parameters_plays_no_part(tmp_path, finished):
     table = finished.provenance["study"]
     table["parameters"] = dict(reversed(table["parameters"].items()))
     assert Study(table, REACH).run(tmp_path).summary["history"] == finished.summary["history"]
+
+
+@pytest.mark.parametrize("acquisition", ["ei", "ucb", "pi"])
+def test_a_batch_holds_distinct_candidates_that_start_from_one_policy(acquisition, tmp_path):
+    table = {"method.bayrn": {"batch": 3, "acquisition": acquisition}, "target.episodes": 16}
+    run = Study.load(REACH, table | {"target.verdict_episodes": 0}).run(tmp_path)
+    starts = [read_records(tmp_path)[f"iter-{i}/train"]["inputs"]["start"] for i in range(6)]
+    assert len(set(starts[:3])) == len(set(starts[3:])) == 1 != len(set(starts))
+    belief, tried = run.result("iter-2/model"), [r["candidate"] for r in run.summary["history"]]
+    assert tried[3:] == [belief["next"], *belief["others"]]
+    assert len({str(candidate) for candidate in tried}) == 6

@@ -21,7 +21,9 @@ def model_files(main: Path) -> list[Path]:
         require(len(files) <= MAX_FILES, f"{main} refers to over {MAX_FILES:,} files.")
         if not _is_text(file):
             continue
-        for key, double, single in _PATH.findall(_bare(_read(file).decode(errors="replace"))):
+        for key, double, single in _PATH.findall(
+            _bare(storage.read_bytes(file).decode(errors="replace"))
+        ):
             path = Path(html.unescape(double or single).replace("\\", "/"))
             if key.startswith("file"):
                 wanted.append((file.parent, path))
@@ -41,7 +43,7 @@ def digests(source: Path | str) -> list[str]:
     """One for each file of a model, or for its text. Comments and layout do not count."""
     parts = [source.encode()] if isinstance(source, str) else []
     for file in model_files(source) if isinstance(source, Path) else []:
-        data = _read(file)
+        data = storage.read_bytes(file)
         parts.append(
             _bare(data.decode("utf-8-sig", "replace")).encode() if _is_text(file) else data
         )
@@ -54,8 +56,3 @@ def _is_text(file: Path) -> bool:
 
 def _bare(text: str) -> str:
     return re.sub(r"\s*([<>])\s*", r"\1", " ".join(_COMMENT.sub("", text).split()))
-
-
-def _read(file: Path) -> bytes:
-    with storage.reading(file):
-        return file.read_bytes()

@@ -58,6 +58,10 @@ class Agent(nn.Module):
         """The layers that a policy keeps."""
         return nn.ModuleList([self.body, self.actor])
 
+    @property
+    def log_sigma(self) -> NDArray[Any]:
+        return self.noise[0].detach().cpu().numpy().copy()
+
     def policy(self) -> Network | Recurrent:
         weights = read_weights(self.acting)
         return replace(self.template, weights=weights, offset=self.offset, scale=self.scale)
@@ -76,9 +80,9 @@ class Agent(nn.Module):
         output = self.actor(features)
         return output.tanh() if getattr(self.template, "squash", False) else output
 
-    def log_prob(self, mean: Tensor, actions: Tensor) -> Tensor:
+    def log_prob(self, mean: Tensor, actions: Tensor, log_sigma: Tensor | None = None) -> Tensor:
         """Up to a constant."""
-        log_sigma = self.noise[0]
+        log_sigma = self.noise[0] if log_sigma is None else log_sigma
         return -0.5 * ((actions - mean) * (-log_sigma).exp()).square().sum(-1) - log_sigma.sum()
 
     def critic_input(self, x: Tensor, secrets: Tensor) -> Tensor:

@@ -39,6 +39,10 @@ class Settings(Options):
     gae_lambda: Share = 0.95
     value_weight: Positive = 0.5
 
+    asynchronous: bool = False
+    staleness: int = Field(default=2, ge=0, le=1000)
+    wait: float = Field(default=600, gt=0, le=10**6)
+
     learning_rate: Rate = 5e-3
     anneal: Share = 0.9
     weight_decay: Share = 0.0

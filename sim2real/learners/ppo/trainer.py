@@ -10,20 +10,22 @@ from torch import Tensor
 
 from sim2real.domain import Distribution
 from sim2real.domain.space import Array
-from sim2real.learners.attempts import horizon_steps
-from sim2real.learners.collector import Collector, Experience
+from sim2real.learners.asynchronous import Delivery
+from sim2real.learners.collector import Experience
 from sim2real.learners.neural.modules import write_weights
 from sim2real.learners.neural.moments import REACH, Moments
 from sim2real.learners.neural.optimiser import Optimiser
 from sim2real.learners.neural.settings import Tuning
 from sim2real.learners.ppo.advantages import advantages
-from sim2real.learners.ppo.agent import Agent, Explorer
+from sim2real.learners.ppo.agent import Agent
+from sim2real.learners.ppo.gathering import Gathered, gathering
 from sim2real.learners.ppo.settings import Settings
 from sim2real.policies import Network, Recurrent
 from sim2real.seeds import stream
 from sim2real.simulators import Simulator
 
 ACTING = ("encoder", "memory", "actor", "noise")
+MAX_WEIGHT = 2.0
 CRITIC_FIRST = 0.1
 """The share of a warm start in which the actor waits, since a new critic would mislead it."""
 
@@ -61,30 +63,21 @@ class Trainer:
             write_weights(agent.acting, template.weights)
         common = Tuning(**settings.model_dump(include=set(Tuning.model_fields)))
         self._optimiser = Optimiser(agent.parts, common, settings.modules)
-        self._explorer = Explorer(agent, settings, stream(seed, "exploration"))
-        self._collector = Collector(
-            simulator,
-            distribution,
-            settings.lanes,
-            seed,
-            time_limit=horizon_steps(self._env, settings.horizon),
-            history=agent.history,
-            stagger=True,
-        )
+        self._gather = gathering(settings, agent, simulator, distribution, seed)
         self._critic_body = agent.critic_body or agent.body
-        self._critic_state = agent.tensor(np.zeros((settings.lanes, self._critic_body.size)))
+        blank = agent.tensor(np.zeros((settings.lanes, self._critic_body.size)))
+        self._critic_states: dict[int, Tensor] = defaultdict(lambda: blank)
         self._seen, self._worth = Moments(len(template.offset)), Moments(1)
         self._worst, self._rng = self._env.failure_reward, stream(seed, "minibatches")
         self.seconds: dict[str, float] = defaultdict(float)
         if not warm:
-            self._normalise(self._collect())
+            self._normalise(self._collect().batch.experience)
 
     def update(self, progress: float) -> Array:
         """The returns of the training episodes that ended meanwhile."""
-        settings, state = self._settings, self._explorer.features
-        experience = self._collect()
+        settings, delivery = self._settings, self._collect()
         begun = time.perf_counter()
-        batch = self._prepare(experience, state)
+        experience, batch = delivery.batch.experience, self._prepare(delivery)
         self._optimiser.schedule(progress, ACTING if self._warm and progress < CRITIC_FIRST else ())
         # On the policy that collected it, the clipped loss has the gradient of A2C's.
         once = settings.algorithm == "a2c"
@@ -99,12 +92,11 @@ class Trainer:
         self.seconds["learning"] += time.perf_counter() - begun
         return experience.returns
 
-    def _collect(self) -> Experience:
-        steps = self._settings.lanes * self._settings.segment
-        experience = self._collector.collect(self._explorer, steps=steps)
-        for key, seconds in experience.seconds.items():
+    def _collect(self) -> Delivery[Gathered]:
+        delivery = self._gather()
+        for key, seconds in delivery.batch.experience.seconds.items():
             self.seconds[key] += seconds
-        return experience
+        return delivery
 
     def _normalise(self, experience: Experience) -> None:
         size = len(self.agent.offset)
@@ -112,13 +104,15 @@ class Trainer:
         self.agent.offset, self.agent.scale = self._seen.mean, self._seen.scale
 
     @torch.no_grad()
-    def _prepare(self, experience: Experience, actor_state: Tensor) -> Batch:
+    def _prepare(self, delivery: Delivery[Gathered]) -> Batch:
         agent, settings, body = self.agent, self._settings, self._critic_body
+        (experience, state, log_sigma), source, lag = delivery
+        actor_state = agent.tensor(state)
         inputs, first = agent.normalised(experience.observations), agent.tensor(experience.first)
         secrets = agent.tensor(4 * experience.parameters[..., : agent.secrets] - 2)
-        critic_state = self._critic_state if agent.critic_body else actor_state
+        critic_state = self._critic_states[source] if agent.critic_body else actor_state
         features = body(agent.critic_input(inputs, secrets), critic_state, first)
-        self._critic_state, values = features[-1], self._values(features, secrets)
+        self._critic_states[source], values = features[-1], self._values(features, secrets)
 
         following, cut = np.roll(values, -1, axis=0), experience.timed_out.copy()
         cut[-1] = True
@@ -133,9 +127,13 @@ class Trainer:
         targets = self._rescale(values + gains)
         gains = np.clip(gains, *(np.median(gains) + REACH * self._worth.scale * [-1, 1]))
         mean, samples = (agent.tensor(experience.notes[key]) for key in ("mean", "sample"))
+        log_probs = agent.log_prob(mean, samples, agent.tensor(log_sigma))
+        weighted = agent.tensor((gains - gains.mean()) / (gains.std() + 1e-12))
+        if lag:  # the clip then centres on today's policy, and weights make up for the old one
+            now = agent.log_prob(agent.mean(agent.body(inputs, actor_state, first)), samples)
+            weighted, log_probs = weighted * (now - log_probs).exp().clamp(max=MAX_WEIGHT), now
         return Batch(
-            *(inputs, secrets, first, samples, agent.log_prob(mean, samples)),
-            agent.tensor((gains - gains.mean()) / (gains.std() + 1e-12)),
+            *(inputs, secrets, first, samples, log_probs, weighted),
             *(agent.tensor(targets), actor_state[None], critic_state[None]),
         )
 

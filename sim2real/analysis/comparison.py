@@ -1,0 +1,59 @@
+"""What each method of a comparison got for the target episodes that it spent."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sim2real.analysis.style import BLUE, GREEN, GREY, ORANGE, RED, figure, tidy
+from sim2real.errors import require
+from sim2real.runs import Run, open_run
+
+COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "black", GREY, "#8C6D31")
+MARKERS = "osD^v<>PXp"
+
+
+def comparison(run: Run, fig: Figure | None = None) -> Figure:
+    """Verdicts against target episodes spent, and each seed's beside the interval of their mean.
+
+    A line is the best score that a search had seen by then, averaged over seeds. It flatters.
+    """
+    summary = run.summary
+    require("methods" in summary, f"this plot is for a comparison, and {run.folder} is not one.")
+    methods = {name: m for name, m in summary["methods"].items() if m["mean"] is not None}
+    require(methods, f"no run of {run.folder} has a verdict yet.")
+    fig = figure(fig, 4.8, 11)
+    spent, seeds = fig.subplots(1, 2, sharey=True, width_ratios=[1.2, 1])
+    styles = zip(cycle(COLOURS), cycle(MARKERS))
+    for place, (m, (colour, marker)) in enumerate(zip(methods.values(), styles, strict=False)):
+        done = [row for row in m["seeds"] if not row["error"]]
+        reach = None if m["low"] is None else m["high"] - m["mean"]
+        style: dict[str, Any] = {"color": colour, "marker": marker, "ms": 8}
+        _search(spent, [open_run(run.folder / row["run"]) for row in done], colour)
+        spent.plot(m["target_episodes"], m["mean"], **style, mec="white", ls="")
+        seeds.errorbar(place, m["mean"], reach, **style, mec="white", capsize=3)
+        beside = place + np.linspace(0.2, 0.35, len(done))
+        seeds.plot(beside, [row["return"] for row in done], ".", color=colour, alpha=0.6)
+    most = max(1, *(m["target_episodes"] for m in methods.values()))
+    ticks = [t for t in (0, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000) if t <= 1.5 * most]
+    spent.set_xscale("symlog", linthresh=1, linscale=0.4)
+    spent.set_xticks(ticks, map(str, ticks))
+    spent.set_xlim(-0.3, 1.5 * most)
+    seeds.set_xticks(range(len(methods)), methods, rotation=35, ha="right", parse_math=False)
+    title = "Mean verdict (marks), and best score during the search (lines)"
+    tidy(spent, title, "target episodes spent", "return on the target")
+    tidy(seeds, "Mean with its 95% interval, and each seed")
+    return fig
+
+
+def _search(axes: Axes, runs: list[Run], colour: str) -> None:
+    curves = []
+    for run in runs:
+        rows = [row for row in run.summary["history"] if "returns" in row and "score" in row]
+        counts = np.cumsum([len(row["returns"]) for row in rows])
+        curves.append(np.array([counts, np.maximum.accumulate([row["score"] for row in rows])]))
+    length = min(curve.shape[1] for curve in curves)
+    x, y = np.mean([curve[:, :length] for curve in curves], axis=0)
+    axes.plot(x, y, ".-", color=colour, alpha=0.5, lw=1, ms=3)

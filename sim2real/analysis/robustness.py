@@ -1,0 +1,41 @@
+"""A robustness map as a curve or a heat map."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sim2real.analysis.style import BLUE, GREEN, RED, figure, labelled, legend, tidy
+from sim2real.simulators.robustness import RobustnessMap
+
+
+def robustness(found: RobustnessMap, fig: Figure | None = None) -> Figure:
+    """The mean return of each cell, with the nominal values and the level that solves the task."""
+    fig = figure(fig, 5, 7)
+    axes, (first, *second) = fig.add_subplot(), found.space
+    (_heat if second else _curve)(axes, found)
+    title = f"Mean return of {found.episodes} simulated episodes"
+    tidy(axes, title, labelled(first), labelled(second[0]) if second else "return")
+    for each, set_scale in zip(found.space, (axes.set_xscale, axes.set_yscale), strict=False):
+        if each.scale == "log":
+            set_scale("log")
+    axes.grid(not second)
+    legend(fig)
+    return fig
+
+
+def _curve(axes: Axes, found: RobustnessMap) -> None:
+    axes.plot(*found.values, found.returns, "o-", color=BLUE, ms=4, label="policy")
+    if found.solved is not None:
+        axes.axhline(found.solved, color=GREEN, ls="--", label="solved")
+    if found.space.contains(nominal := list(found.nominal.values())):
+        axes.axvline(nominal[0], color=RED, ls=":", label="nominal")
+
+
+def _heat(axes: Axes, found: RobustnessMap) -> None:
+    grid = found.returns.T
+    mesh = axes.pcolormesh(*found.values, grid, shading="nearest", cmap="viridis")
+    axes.figure.colorbar(mesh, ax=axes, label="return")
+    if found.solved is not None and grid.min() < found.solved < grid.max():
+        axes.contour(*found.values, grid, [found.solved], colors="black", linestyles="--")
+        axes.plot([], [], "k--", label=f"solved ({found.solved:g})")
+    if found.space.contains(nominal := list(found.nominal.values())):
+        axes.plot(*nominal, "P", color=RED, mec="white", ms=10, label="nominal")

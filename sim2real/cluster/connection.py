@@ -1,0 +1,75 @@
+"""Reaching a scheduler, and making sure that its workers would compute what this machine does."""
+
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sim2real.errors import ClusterError
+from sim2real.version import installed
+
+CONNECT_SECONDS, ANSWER_SECONDS = 5, 6
+DASK = ("dask", "distributed")
+ALONE = "Or take out compute.scheduler, to use this machine alone."
+
+
+def connect(address: str) -> Any:
+    """A `distributed.Client` that leaves dask's defaults as they are."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ClusterError(
+            f"compute.scheduler needs dask: pip install 'sim2real[cluster]'. {ALONE}"
+        ) from None
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # its table of versions; `check_workers` has its own
+            return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, ImportError) as error:
+        raise ClusterError(
+            f"no dask scheduler answers at {address} ({str(error).splitlines()[0]}). Start one "
+            f"with `dask scheduler`, and give the address that it prints. {ALONE}"
+        ) from error
+
+
+def check_workers(client: Any) -> None:
+    """Those that join later, or are too busy to answer, are checked by their first task."""
+    answers = within(ANSWER_SECONDS, lambda: client.run(installed, *DASK, on_error="return"))
+    if isinstance(answers, Exception):
+        answers = {"a worker": answers}
+    for worker, answer in (answers or {}).items():
+        if not isinstance(answer, dict):
+            raise ClusterError(
+                f"{worker} cannot run this sim2real ({answer!r}). Install the same versions there "
+                "as here, and restart it."
+            )
+        compare_versions(installed(*DASK), answer, worker)
+
+
+def compare_versions(client: Mapping[str, str], worker: Mapping[str, str], name: str) -> None:
+    def essential(versions: Mapping[str, str], key: str) -> str:
+        version = versions.get(key, "none").partition("+")[0]  # a CUDA build of torch will do
+        return version.rpartition(".")[0] if key == "python" else version
+
+    pairs = {key: (essential(worker, key), essential(client, key)) for key in {**client, **worker}}
+    if wrong := [f"{key} {a}, not {b}" for key, (a, b) in pairs.items() if a != b]:
+        raise ClusterError(
+            f"the worker {name} has other versions than the client: {'; '.join(wrong)}. Install "
+            "the same ones on both, and restart the worker."
+        )
+
+
+def within(seconds: float, call: Callable[[], Any]) -> Any:
+    """What a call returns or raises, or None if it takes longer. Dask's own have no time limit."""
+    outcome: list[Any] = [None]
+
+    def attempt() -> None:
+        try:
+            outcome[0] = call()
+        except Exception as error:
+            outcome[0] = error
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return outcome[0]

@@ -1,0 +1,72 @@
+"""Workers that collect with the newest policy while the learner learns."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from sim2real.cluster import Cluster, Site
+from sim2real.cluster.client import Future, remembered
+from sim2real.seeds import derive
+from sim2real.simulators import Simulator
+
+P = TypeVar("P")
+T = TypeVar("T")
+
+_gatherers: dict[str, tuple[int, Callable[[Any], Any]]] = {}
+
+
+class Delivery(NamedTuple, Generic[T]):
+    batch: T
+    source: int
+    """Batches of one source continue the same episodes."""
+    lag: int
+    """How many newer policies there have been since the one that collected it."""
+
+
+class AsynchronousCollector(Generic[P, T]):
+    """Each worker calls `begin(simulator, seed)` once, and then its result with each policy.
+
+    A batch that lags by more than `staleness` policies is dropped. No more workers collect at a
+    time than can then expect their batch to be used.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        begin: Callable[[Simulator, int], Callable[[P], T]],
+        seed: int,
+        staleness: int,
+        wait: float,
+    ) -> None:
+        self._cluster, self._seed, self._staleness, self._wait = cluster, seed, staleness, wait
+        self._task = partial(_gather, uuid.uuid4().hex, begin)
+        self._running: dict[Future, int] = {}
+        self.version = self.dropped = self._sent = 0
+
+    def collect(self, policy: P) -> Delivery[T]:
+        """`policy` is the next version. Waiting for a worker ends in an error after `wait` s."""
+        self.version += 1
+        busy = max(1, min(self._cluster.workers, self._staleness))
+        while True:  # at the latest, a task of this version ends it
+            self._send(policy, busy)
+            future = self._cluster.first(self._running, self._wait)
+            lag = self.version - self._running.pop(future)
+            source, batch = self._cluster.result(future)
+            if lag <= self._staleness:
+                self._send(policy, busy if self._staleness else 0)  # to go on while this is learnt
+                return Delivery(batch, source, lag)
+            self.dropped += 1
+
+    def _send(self, policy: P, busy: int) -> None:
+        for _ in range(busy - len(self._running)):
+            self._sent += 1
+            task = partial(self._task, policy, derive(self._seed, f"worker/{self._sent}"))
+            self._running[self._cluster.submit(task)] = self.version
+
+
+def _gather(
+    key: str, begin: Callable[[Simulator, int], Any], policy: Any, seed: int, site: Site
+) -> tuple[int, Any]:
+    source, gather = remembered(_gatherers, key, lambda: (seed, begin(site.simulator, seed)))
+    return source, gather(policy)

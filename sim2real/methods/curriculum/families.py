@@ -1,0 +1,137 @@
+"""The distributions that a curriculum moves, as a solver sees them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+from scipy import special
+
+from sim2real.domain import Beta, Distribution, Range, Space, WarpedGaussian
+from sim2real.domain.space import Array
+from sim2real.domain.warped import EDGE
+
+
+class Member(Protocol):
+    """One distribution of a family, with the moves that lead to its neighbours."""
+
+    @property
+    def distribution(self) -> Distribution: ...
+
+    @property
+    def freedom(self) -> int:
+        """The length of a move. A small move x costs a KL divergence of about x.x / 2."""
+
+    def moved(self, move: Array) -> Self: ...
+
+    def margins(self) -> Array:
+        """The family's own constraints, which hold where none is negative."""
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The points that `log_density` takes, and the parameter values that they stand for."""
+
+    def log_density(self, points: Array) -> Array:
+        """Up to a term that all members share. It is that of `draw`, bounds included."""
+
+    def divergence(self, other: Self) -> float: ...
+
+    def stored(self) -> dict[str, Any]: ...
+
+    def restored(self, stored: dict[str, Any]) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """`full` lets correlations move. `floor` is the least deviation of each probit."""
+
+    distribution: WarpedGaussian
+    full: bool = True
+    free_mean: bool = True
+    free_covariance: bool = True
+    floor: Array | float = 0.0
+
+    @property
+    def deviations(self) -> Array:
+        return np.sqrt(np.diag(self.distribution.covariance))
+
+    @property
+    def freedom(self) -> int:
+        size = len(self.distribution.mean)
+        shape = size * (size + 1) // 2 if self.full else size
+        return size * self.free_mean + shape * self.free_covariance
+
+    def moved(self, move: Array) -> Self:
+        old = self.distribution
+        size, mean, covariance = len(old.mean), old.mean, old.covariance
+        if self.free_mean:
+            mean, move = mean + old.root @ move[:size], move[size:]
+        if self.free_covariance:
+            change = np.diag(np.exp(move[:size] / np.sqrt(2)))
+            if self.full:
+                change[np.tri(size, k=-1, dtype=bool)] = move[size:]
+            root = old.root @ change
+            covariance = root @ root.T
+        return replace(self, distribution=WarpedGaussian(old.space, mean, covariance))
+
+    def margins(self) -> Array:
+        return 1 - self.floor / self.deviations
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        z = self.distribution.sample_probits(n, rng)
+        return z, self.distribution.space.from_unit(special.ndtr(z))
+
+    def log_density(self, points: Array) -> Array:
+        return self.distribution.log_ratio(points)
+
+    def divergence(self, other: Self) -> float:
+        return self.distribution.divergence(other.distribution)
+
+    def stored(self) -> dict[str, Any]:
+        return {key: getattr(self.distribution, key).tolist() for key in ("mean", "covariance")}
+
+    def restored(self, stored: dict[str, Any]) -> Self:
+        return replace(self, distribution=WarpedGaussian(self.distribution.space, **stored))
+
+
+@dataclass(frozen=True, eq=False)
+class Betas:
+    """`shapes` is (2, parameters): each a, then each b. Below 1, mass would pile up at an end."""
+
+    space: Space
+    shapes: Array
+
+    @property
+    def distribution(self) -> Beta:
+        return Beta(self.space, *self.shapes)
+
+    @property
+    def freedom(self) -> int:
+        return self.shapes.size
+
+    def moved(self, move: Array) -> Self:
+        (a, b), (shift, narrowing) = self.shapes, move.reshape(2, -1)
+        odds = shift * np.sqrt(1 / a + 1 / b)
+        logs = np.sqrt(2) * narrowing + odds * np.array([b, -a]) / (a + b)
+        return replace(self, shapes=self.shapes * np.exp(logs))
+
+    def margins(self) -> Array:
+        return np.log(self.shapes).ravel()
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        cube = Space(Range(name, 0, 1) for name in self.space.names)
+        unit = np.clip(Beta(cube, *self.shapes).sample(n, rng), EDGE, 1 - EDGE)
+        return np.log(np.hstack([unit, 1 - unit])), self.space.from_unit(unit)
+
+    def log_density(self, points: Array) -> Array:
+        return points @ (self.shapes.ravel() - 1) - special.betaln(*self.shapes).sum()
+
+    def divergence(self, other: Self) -> float:
+        mean_logs = special.digamma(self.shapes) - special.digamma(self.shapes.sum(axis=0))
+        return float(self.log_density(mean_logs.ravel()) - other.log_density(mean_logs.ravel()))
+
+    def stored(self) -> dict[str, Any]:
+        return dict(zip("ab", self.shapes.tolist(), strict=True))
+
+    def restored(self, stored: dict[str, Any]) -> Self:
+        return replace(self, shapes=np.array([stored["a"], stored["b"]]))

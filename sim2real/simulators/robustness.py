@@ -1,0 +1,112 @@
+"""A policy's return on a grid over one or two parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sim2real.domain import Space
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.env.patterns import FACTOR, select
+from sim2real.errors import require
+from sim2real.policies import Policy
+from sim2real.simulators.protocol import Simulator
+from sim2real.threads import serial_algebra
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_POINTS, MAX_EPISODES = 201, 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class RobustnessMap:
+    """The grids have one axis for each range of `space`, with the `values` along it."""
+
+    space: Space
+    values: tuple[Array, ...]
+    returns: Array
+    """The mean of each cell's episodes."""
+    failures: Array
+    """The share of them that failed or diverged."""
+    episodes: int
+    others: Mapping[str, float]
+    """The parameters that were held at other than their nominal values."""
+    nominal: Mapping[str, float]
+    solved: float | None
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per cell."""
+        import pandas as pd
+
+        cells = dict(zip(self.space.names, np.meshgrid(*self.values, indexing="ij"), strict=True))
+        cells |= {"return": self.returns, "failures": self.failures}
+        return pd.DataFrame({name: grid.ravel() for name, grid in cells.items()})
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `sim2real robustness --json` prints."""
+        share = None if self.solved is None else float(np.mean(self.returns >= self.solved))
+        return {
+            "parameters": {
+                n: v.tolist() for n, v in zip(self.space.names, self.values, strict=True)
+            },
+            "others": dict(self.others),
+            "episodes": self.episodes,
+            "returns": self.returns.tolist(),
+            "failures": self.failures.tolist(),
+            "mean": float(self.returns.mean()),
+            "worst": float(self.returns.min()),
+            "solved_share": share,
+        }
+
+
+def robustness_map(
+    simulator: Simulator,
+    policy: Policy,
+    space: Space,
+    others: Mapping[str, float],
+    points: int,
+    episodes: int,
+    seed: int,
+) -> RobustnessMap:
+    """Every cell meets the same starts and goals, so that cells differ by their parameters."""
+    require(2 <= points <= MAX_POINTS, f"points must be from 2 to {MAX_POINTS}.")
+    require(1 <= episodes <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES:,}.")
+    env = simulator.env
+    values = tuple(np.unique(each.from_unit(np.linspace(0, 1, points))) for each in space)
+    shape = tuple(map(len, values))
+    held = _beside(env, space, others)
+    grid = (axis.ravel() for axis in np.meshgrid(*values, indexing="ij"))
+    domains = env.domains(held | dict(zip(space.names, grid, strict=True)))
+    starts, inputs = env.draw_starts(episodes, seed), env.draw_inputs(episodes, seed)
+    totals = np.zeros((2, prod(shape)))
+    with serial_algebra():
+        for k in range(episodes):
+            rollouts = simulator.rollout(
+                policy,
+                domains,
+                seed + k,
+                starts=np.broadcast_to(starts[k], (len(domains), *starts[k].shape)),
+                inputs=np.broadcast_to(inputs[k], (len(domains), *inputs[k].shape)),
+            )
+            totals += np.array([rollouts.returns, rollouts.failed])
+    returns, failures = totals.reshape(2, *shape) / episodes
+    nominal = {name: env.parameter(name).nominal for name in space.names}
+    return RobustnessMap(space, values, returns, failures, episodes, held, nominal, env.solved)
+
+
+def _beside(env: Env, space: Space, others: Mapping[str, float]) -> dict[str, float]:
+    """An axis shows the value that is simulated, so nothing else may set or scale its matches."""
+    varied = {each for name in space.names for each in select(name, env.nominal).names}
+    held: dict[str, float] = {}
+    for name, value in others.items():
+        names, relative = select(name, env.nominal)
+        rest = [each + FACTOR * relative for each in names if each not in varied]
+        held |= dict.fromkeys([name] if len(rest) == len(names) else rest, value)
+    return held

@@ -1,0 +1,134 @@
+"""A study with its files, packed for workers that share no disk with the client."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sim2real import storage
+from sim2real.cluster import Site
+from sim2real.env import Mjcf, load_env
+from sim2real.env.fingerprint import fingerprint
+from sim2real.env.folders import find_env
+from sim2real.env.mjcf.files import model_files
+from sim2real.errors import ClusterError, InputError, require
+from sim2real.options import parse
+from sim2real.runs.folder import MANIFEST
+from sim2real.simulators import simulator_for
+from sim2real.simulators.compiled.cache import cache_folder
+from sim2real.study.components import choose
+from sim2real.study.file import merge
+from sim2real.study.resolved import Resolved
+from sim2real.study.schema import StudyFile
+
+MAX_FILES, MAX_BYTES = 10_000, 500_000_000
+
+
+KEPT = 50
+"""A worker's cache folder holds the files of so many studies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parcel:
+    """Files keep their whole paths, below a folder of the worker's, so relative ones still hold."""
+
+    key: str
+    table: Mapping[str, Any]
+    paths: Mapping[str, str]
+    """The keys of the table that name a file, with its place among the `files`."""
+    files: Mapping[str, bytes]
+    given: Mapping[str, Any]
+    """Objects from Python. A target that may be a robot is never among them."""
+    fingerprint: Mapping[str, str]
+
+    @classmethod
+    def of(cls, study: Resolved) -> Parcel:
+        paths, files = {}, set()
+        if not study.file.env.startswith("gym:"):
+            folder = find_env(study.file.env, study.base)
+            paths["env"] = _inner(folder)
+            files |= set(_contents(folder))
+        if isinstance(mjcf := study.env.dynamics, Mjcf) and isinstance(mjcf.source, Path):
+            files |= set(model_files(mjcf.source))
+        for role in ("method", "learner"):
+            for name, options in (getattr(study.file, role).model_extra or {}).items():
+                path, _, kind = str(options.get("class", "")).rpartition(":")
+                if path and (file := (study.base / Path(path).expanduser()).resolve()).is_file():
+                    paths[f"{role}.{name}.class"] = f"{_inner(file)}:{kind}"
+                    files |= set(file.parent.glob("*.py"))
+        require(
+            sum(file.stat().st_size for file in files) <= MAX_BYTES,
+            "compute.scheduler: the env's files, which go to every worker, take over "
+            f"{MAX_BYTES // 10**6} MB. Move logs and videos out of its folder.",
+        )
+        contents = {_inner(file): storage.read_bytes(file) for file in sorted(files)}
+        given = {"learner": study.given.get("learner")}
+        given["target"] = study.target if study.simulated else None
+        return cls(uuid.uuid4().hex, study.table, paths, contents, given, study.fingerprint)
+
+    def open(self, threads: int) -> Site:
+        root = self._unpack()
+        table = merge(self.table, {key: root / path for key, path in self.paths.items()})
+        try:
+            file = parse(StudyFile, table)
+            env = load_env(file.env)
+            learner = self.given["learner"] or choose("learner", file.learner, root).instance
+        except InputError as error:
+            raise ClusterError(
+                f"a worker cannot load the study: {error}\nWorkers get the env's folder and its "
+                "model. Move whatever else it reads into that folder, or install it on them."
+            ) from None
+        found = fingerprint(env)
+        if parts := [key for key, digest in self.fingerprint.items() if found.get(key) != digest]:
+            raise ClusterError(
+                f"on a worker, the env differs in: {', '.join(parts)}. Load the study again if you "
+                "have edited it, and let the env depend on nothing outside its folder."
+            )
+
+        def resolve(overrides: Mapping[str, Any]) -> Resolved:
+            require(self.given["target"], "only the client talks to this target.")
+            return Resolved(merge(table, overrides), root, self.given, env)
+
+        return Site(simulator_for(env.without_twin(), threads), learner, root, resolve)
+
+    def _unpack(self) -> Path:
+        digests = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
+        root = cache_folder() / "studies" / storage.digest(digests)
+        with storage.writing(root):
+            root.mkdir(parents=True, exist_ok=True)
+            os.utime(root)
+        for name, data in self.files.items():
+            if not (root / name).exists():
+                storage.write_bytes(root / name, data)
+        with suppress(OSError):  # another worker may be tidying too
+            for old in sorted(root.parent.iterdir(), key=os.path.getmtime)[:-KEPT]:
+                shutil.rmtree(old)
+        return root
+
+
+def _inner(path: Path) -> str:
+    return path.relative_to(path.anchor).as_posix()
+
+
+def _contents(folder: Path) -> Iterator[Path]:
+    """All but hidden files, runs and virtual environments."""
+    count = 0
+    for parent, folders, names in os.walk(folder):
+        if parent != str(folder) and {MANIFEST, "pyvenv.cfg"} & set(names):
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
+        require(
+            (count := count + 1 + len(names)) <= MAX_FILES,
+            f"compute.scheduler: {folder} goes to every worker, and holds over {MAX_FILES:,} "
+            "files. Give the env a folder of its own.",
+        )
+        files = (Path(parent, name) for name in names if not name.startswith("."))
+        yield from filter(Path.is_file, files)

@@ -1,0 +1,103 @@
+"""A study's table, checked, with every name in it turned into an object."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sim2real.domain import Range, Space, Uniform
+from sim2real.env import Env, load_env
+from sim2real.env.fingerprint import fingerprint
+from sim2real.errors import require
+from sim2real.methods import NPDR
+from sim2real.methods.alternating import Inferring
+from sim2real.options import parse
+from sim2real.simulators import Simulator, simulator_for
+from sim2real.study.components import choose, located, wrap
+from sim2real.study.file import merge
+from sim2real.study.priors import Inherited
+from sim2real.study.probes import check_task
+from sim2real.study.ranges import read_ranges
+from sim2real.study.schema import StudyFile
+from sim2real.study.sources import locate
+from sim2real.targets import Gymnasium, HeldOut
+
+ROLES = ("method", "learner", "target")
+
+
+class Resolved:
+    """`given` holds objects by role, which replace those that the table names."""
+
+    def __init__(
+        self, table: Mapping[str, Any], base: Path, given: Mapping[str, Any], env: Env | None = None
+    ) -> None:
+        self.table, self.base = merge(table, {}), base
+        self.given = {role: each for role, each in given.items() if each is not None}
+        self.file = file = parse(StudyFile, self.table)
+        self.env = env or load_env(file.env, base)
+        self.fingerprint = fingerprint(self.env)  # now, while the files are those that were loaded
+        require(
+            file.parameters or file.prior,
+            "parameters: this table is missing or empty. Name what is uncertain, such as "
+            f"{next(iter(self.env.nominal))} = {{ range = [low, high] }}.",
+        )
+        ranges = read_ranges(self.env, file.parameters)
+        self.parts = {
+            role: wrap(role, given[role])
+            if role in self.given
+            else choose(role, getattr(file, role), base)
+            for role in ROLES
+        }
+        self.method, self.learner, self.target = (part.instance for part in self.parts.values())
+        self.ignored = getattr(self.method, "ignores", ())
+        self.inherited = self._inherit(ranges)
+        self.prior = self.inherited.samples if self.inherited else Uniform(Space(ranges))
+        self.space = self.prior.space
+        self.parts["method"].check(self.space, file.target.episodes)
+        self.parts["learner"].check(self.env)
+        if self.env.twin or self.target != HeldOut():  # logs alone need no target
+            self.check_target()
+
+    def changed(self, overrides: Mapping[str, Any], **given: Any) -> Resolved:
+        """On the env as it was loaded. A role given as None goes back to the table's."""
+        return Resolved(merge(self.table, overrides), self.base, self.given | given, self.env)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the target is known to be no robot."""
+        return isinstance(self.target, HeldOut | Gymnasium)
+
+    @property
+    def baseline(self) -> bool:
+        asked = self.file.target.baseline
+        return self.simulated if asked is None else asked
+
+    @property
+    def verdict_episodes(self) -> int:
+        """Those of the final and the nominal policy together."""
+        return self.file.target.verdict_episodes * (1 + self.baseline)
+
+    def check_target(self) -> None:
+        self.parts["target"].check(self.env)
+
+    def check_env(self) -> None:
+        if self.env.physics and isinstance(self.method, Inferring):
+            self.env.physics.check_replay()
+        check_task(self.env)
+
+    def simulator(self) -> Simulator:
+        """Methods get the simulator's env, which must tell them nothing about the target."""
+        return simulator_for(self.env.without_twin(), self.file.compute.threads)
+
+    def _inherit(self, ranges: Sequence[Range]) -> Inherited | None:
+        if self.file.prior is None or (ranges and "prior" in self.ignored):
+            return None
+        with located("prior"):
+            found = Inherited.read(locate(self.file.prior, self.base), ranges, self.env)
+            require(
+                found.kind == "posterior" or not isinstance(self.method, NPDR),
+                "a point estimate leaves nothing uncertain to infer. Give its logs again, through "
+                "target.reuse or to `identify`.",
+            )
+        return found

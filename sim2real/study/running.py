@@ -1,0 +1,87 @@
+"""Setting a study to work in a run folder, on this machine and on its workers."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sim2real.cluster import Cluster, ClusterSimulator
+from sim2real.logs import Recording
+from sim2real.methods import Lab
+from sim2real.methods.bench import Bench
+from sim2real.methods.verdict import conclude
+from sim2real.runs.folder import claim
+from sim2real.runs.journal import Journal
+from sim2real.runs.progress import Progress
+from sim2real.simulators import Simulator
+from sim2real.study.components import located
+from sim2real.study.manifest import manifest
+from sim2real.study.parcel import Parcel
+from sim2real.study.resolved import Resolved
+from sim2real.study.sources import keep_recordings, locate, note_logs
+from sim2real.threads import serial_algebra
+
+
+@contextmanager
+def connected(study: Resolved) -> Iterator[Simulator]:
+    """The study's simulator, with the workers of `compute.scheduler` if it names one."""
+    compute, local = study.file.compute, study.simulator()
+    if not compute.scheduler:
+        yield local
+        return
+    limits = compute.patience, compute.timeout
+    with closing(Cluster(compute.scheduler, Parcel.of(study), local, *limits)) as cluster:
+        yield ClusterSimulator(cluster)
+
+
+@contextmanager
+def claimed(study: Resolved, folder: Path, provenance: Mapping[str, Any]) -> Iterator[None]:
+    with claim(folder, provenance):
+        if study.inherited:
+            study.inherited.save(folder)
+        yield
+
+
+@contextmanager
+def bench_in(
+    study: Resolved, folder: Path, simulator: Simulator, episodes: int, show: bool
+) -> Iterator[Bench]:
+    """The folder must be claimed. `episodes` is the length of the progress bar."""
+    with serial_algebra(), closing(Progress(folder, episodes, show)) as progress:
+        journal = Journal(folder, study.file.seed, study.learner)
+        yield Bench(study.env, simulator, study.target, journal, progress)
+
+
+def checked_run(study: Resolved, folder: Path) -> dict[str, Any]:
+    """The manifest of a run, after the checks that only a run needs."""
+    if study.file.target.episodes + study.verdict_episodes:
+        study.check_target()
+    study.check_env()
+    reuse = _reuse(study)
+    extra = {"target.reuse": reuse, "logs": study.table.get("logs") if reuse else None}
+    return manifest(study, "run", folder, extra=extra)
+
+
+def reused(study: Resolved, bench: Bench) -> list[Recording]:
+    with located("target.reuse"):
+        paths = [locate(path, study.base) for path in _reuse(study)]
+        return keep_recordings(bench, paths, study.file.logs) if paths else []
+
+
+def conduct(study: Resolved, folder: Path, simulator: Simulator, show: bool) -> None:
+    """Run or resume the method in a claimed folder, up to its verdict."""
+    env, target = study.env, study.file.target
+    total = target.episodes + study.verdict_episodes
+    with bench_in(study, folder, simulator, total, show) as bench:
+        lab = Lab(bench, study.prior, study.learner, target.episodes, reused(study, bench))
+        note_logs(lab, study.inherited, lab.reused)
+        for key, given in {"prior": study.file.prior, "reuse": target.reuse}.items():
+            if given and key in study.ignored:
+                lab.warn(f"{study.parts['method'].name} makes no use of `{key}`.")
+        for text in env.physics.cautions(env, study.space) if env.physics else ():
+            lab.warn(text)
+        conclude(study.method, lab, bench, target.verdict_episodes, study.baseline)
+
+
+def _reuse(study: Resolved) -> list[str]:
+    return [] if "reuse" in study.ignored else study.file.target.reuse

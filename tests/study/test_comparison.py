@@ -1,0 +1,91 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import REACH, Counting, result
+from scipy import stats
+
+from sim2real import InputError, Study, TargetFault, open_run, plots
+from sim2real.cli import main
+
+QUICK = {"method.simopt": {"iterations": 2, "simulations": 64, "retries": 0}}
+QUICK |= {"method.uniform.retries": 0, "method.nominal.retries": 0}
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    return Study.load(REACH, QUICK).compare(["simopt", "uniform"], 3, tmp_path_factory.mktemp("c"))
+
+
+def test_each_seed_is_an_ordinary_run_and_the_interval_is_over_seeds(compared, tmp_path):
+    simopt, uniform = compared.summary["methods"].values()
+    alone = {"method.name": "simopt", "seed": 2, "target.baseline": False}
+    run = Study.load(REACH, QUICK | alone).run(tmp_path)
+    assert result(open_run(compared.folder / simopt["seeds"][2]["run"])) == result(run)
+    returns = [row["return"] for row in simopt["seeds"]]
+    assert returns[2] == run.summary["policy"]["mean"]
+    expected = stats.t.interval(0.95, 2, np.mean(returns), stats.sem(returns))
+    assert (simopt["low"], simopt["high"]) == pytest.approx(expected)
+    assert (simopt["target_episodes"], uniform["target_episodes"]) == (4, 0)
+    marks = [line for line in plots.comparison(compared).axes[0].lines if line.get_ls() == "None"]
+    assert [line.get_xydata().tolist() for line in marks] == [
+        [[4, simopt["mean"]]],
+        [[0, uniform["mean"]]],
+    ]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TargetFault])
+def test_it_resumes_and_grows_without_repeating_an_episode(error, tmp_path):
+    first, second = Counting(9, error), Counting()
+    with pytest.raises(error):
+        Study.load(REACH, QUICK, target=first).compare(["simopt", "uniform"], 1, tmp_path)
+    summary = open_run(tmp_path).summary
+    assert summary["state"] == "interrupted" and summary["methods"]["simopt"]["mean"]
+    larger = QUICK | {"target.episodes": 16}
+    study = Study.load(REACH, larger, target=second)
+    summary = study.compare(["simopt", "uniform", "nominal"], 2, tmp_path).summary
+    assert [row["target_episodes"] for row in summary["methods"]["simopt"]["seeds"]] == [6, 4]
+    assert (
+        len(first.seeds + second.seeds) == summary["target_episodes"] + summary["verdict_episodes"]
+    )
+
+
+def test_another_study_is_refused_and_changes_nothing(compared, tmp_path):
+    folder = shutil.copytree(compared.folder, tmp_path / "copy")
+    study = Study.load(REACH, QUICK | {"learner.cma.population": 8})
+    with pytest.raises(InputError, match=r"learner\.cma\.population was 16"):
+        study.compare(["nominal"], 1, folder)
+    assert open_run(folder).summary["methods"] == compared.summary["methods"]
+
+
+def test_one_failing_method_does_not_end_it(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text("class Mine:\n    def search(self, lab):\n        1 / 0\n")
+    command = ["compare", str(REACH), "--seeds", "2", "--out", str(tmp_path / "c")]
+    command += ["--set", f"method.mine.class={tmp_path}/mine.py:Mine", "--set", "target.episodes=2"]
+    assert main([*command, "--methods", "mine,bayrn,uniform", "--json"]) == 0
+    mine, bayrn, uniform = json.loads(capsys.readouterr().out)["methods"].values()
+    assert mine["seeds"][1]["error"] == "ZeroDivisionError: division by zero (mine.py, line 3)"
+    assert "budget of 2 target episodes is too small" in bayrn["seeds"][0]["error"]
+    assert (mine["mean"], mine["failed"], uniform["failed"]) == (None, 2, 0) and uniform["mean"]
+    assert (tmp_path / "c/comparison.png").stat().st_size
+
+    assert main(["status", str(tmp_path / "c")]) == 0
+    assert capsys.readouterr().out.splitlines()[4].split() == ["mine", *"----", "failed", "failed"]
+    assert main([*command, "--methods", "mine"]) == 2
+    assert "every run failed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("methods", "seeds", "changes", "message"),
+    [
+        (["uniform", "sprll"], 1, {}, "Did you mean 'sprl'"),
+        ([], 1, {}, "at least one method"),
+        (["uniform"], 0, {}, "seeds must be from 1"),
+        (["uniform"], 1, {"target.verdict_episodes": 0}, "compared by their verdicts"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(methods, seeds, changes, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        Study.load(REACH, changes).compare(methods, seeds, tmp_path / "c")
+    assert not (tmp_path / "c").exists()
