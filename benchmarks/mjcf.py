@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -56,16 +57,14 @@ def compare(name: str, ours: Callable[[], float], theirs: Callable[[], float]) -
     )
 
 
-def hopper(n: int, steps: int = 60) -> None:
-    """The bare batch has the nominal model, and the same starts and commands."""
-    env = load_env("hopper")
+def bare_rate(env: Env, policy: Network, domains: Array, steps: int) -> Callable[[], float]:
+    """A batch of the nominal model, with the starts and commands of the rollouts."""
     assert isinstance(env.dynamics, Mjcf)
-    policy, model = gentle(env, [64, 64]), env.dynamics.model
-    domains = drawn(env, n, "body.*.mass", "geom.*.friction", "joint.*.damping")
+    model, n = env.dynamics.model, len(domains)
     trace = simulator_for(env).rollout(policy, domains, steps=steps, record=True).trace
     commands = np.nan_to_num([trace[f"command/{a.name}"][:, 1:] for a in env.actions]).T
 
-    def bare() -> float:
+    def rate() -> float:
         batch = Batch(model, n, available())
         batch.qpos, batch.qvel = np.split(env.draw_starts(n, 0), 2, axis=1)
         start = time.perf_counter()
@@ -73,8 +72,15 @@ def hopper(n: int, steps: int = 60) -> None:
             batch.step(nstep=env.substeps)
         return n * steps / (time.perf_counter() - start)
 
+    return rate
+
+
+def hopper(n: int) -> None:
+    env = load_env("hopper")
+    domains = drawn(env, n, "body.*.mass", "geom.*.friction", "joint.*.damping")
+    job = env, gentle(env, [64, 64]), domains, 60
     name = f"hopper, {n} simulations, against Batch.step"
-    compare(name, lambda: rollout_rate(env, policy, domains, steps), bare)
+    compare(name, partial(rollout_rate, *job), bare_rate(*job))
 
 
 def furuta(integrator: str, n: int = 4096) -> None:
@@ -102,12 +108,10 @@ def furuta(integrator: str, n: int = 4096) -> None:
         rate=qube.rate,
         steps=qube.steps,
     )
-    policy, domains = gentle(env, [8]), drawn(env, n, "body.*.mass", "actuator.motor.gain")
-    compare(
-        f"furuta, {integrator}, against a loop of MuJoCo and torch",
-        lambda: rollout_rate(env, policy, domains, 150),
-        lambda: loop_rate(1, 8_000, integrator),
-    )
+    job = env, gentle(env, [8]), drawn(env, n, "body.*.mass", "actuator.motor.gain"), 150
+    ours, loop = partial(rollout_rate, *job), partial(loop_rate, 1, 8_000, integrator)
+    compare(f"furuta, {integrator}, against a loop of MuJoCo and torch", ours, loop)
+    compare(f"furuta, {integrator}, against Batch.step", ours, bare_rate(*job))
 
 
 if __name__ == "__main__":
