@@ -20,13 +20,15 @@ lint: .venv/installed
 install-check: .venv/installed
 	bash .ci/install-check
 
-# One after another, on an otherwise idle machine: about an hour on two cores.
+# One after another, on an otherwise idle machine: about three hours on two cores.
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
-	for name in physics kernel study_time identification calibration; do \
+	for name in physics kernel study_time identification calibration \
+		mjcf averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done
+	for robot in furuta hopper; do $(BIN)/python benchmarks/ppo.py $$robot || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Try: make PYTHON=python3.11")'

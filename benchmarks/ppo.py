@@ -10,7 +10,7 @@ import numpy as np
 from machine import describe
 from peer import JUDGED_EPISODES, Race, peer
 
-from sim2real import load_env
+from sim2real import Study, load_env
 from sim2real.domain import Point, Range, Space
 from sim2real.learners import PPO, Snapshot
 from sim2real.simulators import Simulator, simulator_for
@@ -20,16 +20,7 @@ GOALS = {"furuta": (480, 300, 10), "hopper": (1500, 900, 5)}
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "furuta": {},
-    "hopper": {"steps": 1_000_000, "lanes": 32, "segment": 64, "epochs": 10, "minibatches": 6}
-    | {"hidden": [64, 64], "activation": "tanh", "discount": 0.995, "clip": 0.25, "max_kl": 0.1}
-    | {"sigma": 0.6, "noise_time": 0.0, "entropy": 0.0, "learning_rate": 1e-3}
-    | {
-        "modules": {
-            "noise": {"learning_rate": 3e-4},
-            "critic": {"learning_rate": 3e-3},
-            "critic_encoder": {"learning_rate": 3e-3},
-        }
-    },
+    "hopper": Study.load("hopper/bayrn").learner.model_dump() | {"steps": 1_000_000},
 }
 
 

@@ -24,6 +24,7 @@ def block(page, language):
         ("runs.md", "gp.png"),
         ("extending.md", "runs/own/policy.npz"),
         ("inference.md", "windows.png"),
+        ("comparing.md", "map.png"),
     ],
 )
 def test_the_examples_run(page, made, tmp_path, monkeypatch):
@@ -52,7 +53,7 @@ def test_every_option_is_documented():
     models = [StudyFile, Uncertain, TargetChoice, Compute]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
-        "studies.md inference.md learners.md gymnasium.md": {
+        "studies.md inference.md learners.md gymnasium.md randomization.md cluster.md": {
             key for model in models for key in model.model_fields
         },
         "envs.md": {field.name for field in fields(Env) if field.init},

@@ -1,0 +1,63 @@
+"""SPRL and DORAEMON against `uniform` at equal simulated steps, by mean return over the ranges.
+
+`uniform` gets the steps of the dearer curriculum, as the best of three long trainings.
+"""
+
+import argparse
+import tempfile
+from typing import Any
+
+import numpy as np
+from machine import describe
+
+from sim2real import Study
+from sim2real.domain import Uniform
+from sim2real.episodes import interval
+from sim2real.simulators import simulator_for
+
+EPISODES, ATTEMPTS = 8192, 3
+
+
+def trial(ranges: str, method: str, seed: int, changes: dict[str, Any]) -> tuple[float, int, float]:
+    """The mean return in fresh domains, the simulated steps, and the seconds."""
+    table = {f"parameters.{r.name}.range": [r.low, r.high] for r in Study.load(ranges).space}
+    table |= {"method.name": method, "seed": seed, "target.verdict_episodes": 0}
+    study = Study.load("furuta/sprl", table | changes)
+    with tempfile.TemporaryDirectory() as folder:
+        run = study.run(folder, progress=False)
+        policy, summary = run.policy, run.summary
+    domains = study.env.domains(study.space.named(Uniform(study.space).sample(EPISODES, 10_000)))
+    returns = simulator_for(study.env).rollout(policy, domains, 10_000).returns
+    return float(returns.mean()), summary["simulated_steps"], summary["seconds"]
+
+
+def uniform(generations: float) -> dict[str, Any]:
+    learner = {"generations": round(generations), "attempts": ATTEMPTS, "threshold": 1e9}
+    return {"method.uniform.retries": 0, "learner.cma": learner}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ranges", nargs="*", default=["furuta/bayrn", "furuta/identify"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    options = parser.parse_args()
+    print(describe())
+    for ranges in options.ranges:
+        rows: dict[str, list[Any]] = {"sprl": [], "doraemon": [], "uniform": []}
+        # Failed episodes end early, so the steps of a generation are measured.
+        per_generation = trial(ranges, "uniform", 0, uniform(200))[1] / 200
+        for seed in options.seeds:
+            for method in ("sprl", "doraemon"):
+                rows[method].append(trial(ranges, method, seed, {}))
+            generations = max(rows[m][-1][1] for m in ("sprl", "doraemon")) / per_generation
+            rows["uniform"].append(trial(ranges, "uniform", seed, uniform(generations)))
+        print(f"the ranges of {ranges}:")
+        for method, results in rows.items():
+            returns, steps, seconds = np.array(results).T
+            gain = returns.mean() / np.mean([row[0] for row in rows["uniform"]]) - 1
+            print(
+                "  {:9}{mean:.0f} ({low:.0f} to {high:.0f})".format(method, **interval(returns)),
+                f"{gain:+.1%}, seeds {returns.round().astype(int).tolist()},",
+                f"{steps.mean() / 1e6:.0f} M steps, {seconds.min():.0f} to {seconds.max():.0f} s",
+                flush=True,
+            )
