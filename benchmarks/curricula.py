@@ -1,10 +1,12 @@
 """SPRL and DORAEMON against `uniform` at equal simulated steps, by mean return over the ranges.
 
-`uniform` gets the steps of the dearer curriculum, as the best of three long trainings.
+`uniform` gets the steps of the dearer curriculum, spent in two ways: on the best of three long
+trainings, or on the best of many of the learner's usual length.
 """
 
 import argparse
 import tempfile
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,10 @@ from machine import describe
 from sim2real import Study
 from sim2real.domain import Uniform
 from sim2real.episodes import interval
+from sim2real.learners import CMA
 from sim2real.simulators import simulator_for
 
-EPISODES, ATTEMPTS = 8192, 3
+EPISODES, CURRICULA = 8192, ("sprl", "doraemon")
 
 
 def trial(ranges: str, method: str, seed: int, changes: dict[str, Any]) -> tuple[float, int, float]:
@@ -31,8 +34,8 @@ def trial(ranges: str, method: str, seed: int, changes: dict[str, Any]) -> tuple
     return float(returns.mean()), summary["simulated_steps"], summary["seconds"]
 
 
-def uniform(generations: float) -> dict[str, Any]:
-    learner = {"generations": round(generations), "attempts": ATTEMPTS, "threshold": 1e9}
+def uniform(generations: float, attempts: int) -> dict[str, Any]:
+    learner = {"generations": round(generations / attempts), "attempts": attempts, "threshold": 1e9}
     return {"method.uniform.retries": 0, "learner.cma": learner}
 
 
@@ -43,21 +46,22 @@ if __name__ == "__main__":
     options = parser.parse_args()
     print(describe())
     for ranges in options.ranges:
-        rows: dict[str, list[Any]] = {"sprl": [], "doraemon": [], "uniform": []}
+        rows: dict[str, list[Any]] = defaultdict(list)
         # Failed episodes end early, so the steps of a generation are measured.
-        per_generation = trial(ranges, "uniform", 0, uniform(200))[1] / 200
+        per_generation = trial(ranges, "uniform", 0, uniform(600, 1))[1] / 600
         for seed in options.seeds:
-            for method in ("sprl", "doraemon"):
+            for method in CURRICULA:
                 rows[method].append(trial(ranges, method, seed, {}))
-            generations = max(rows[m][-1][1] for m in ("sprl", "doraemon")) / per_generation
-            rows["uniform"].append(trial(ranges, "uniform", seed, uniform(generations)))
+            total = max(rows[method][-1][1] for method in CURRICULA) / per_generation
+            for name, attempts in {"long": 3, "many": round(total / CMA().generations)}.items():
+                result = trial(ranges, "uniform", seed, uniform(total, attempts))
+                rows[f"uniform, {name}"].append(result)
         print(f"the ranges of {ranges}:")
         for method, results in rows.items():
             returns, steps, seconds = np.array(results).T
-            gain = returns.mean() / np.mean([row[0] for row in rows["uniform"]]) - 1
             print(
-                "  {:9}{mean:.0f} ({low:.0f} to {high:.0f})".format(method, **interval(returns)),
-                f"{gain:+.1%}, seeds {returns.round().astype(int).tolist()},",
+                "  {:15}{mean:.0f} ({low:.0f} to {high:.0f})".format(method, **interval(returns)),
+                f"seeds {returns.round().astype(int).tolist()},",
                 f"{steps.mean() / 1e6:.0f} M steps, {seconds.min():.0f} to {seconds.max():.0f} s",
                 flush=True,
             )

@@ -95,7 +95,8 @@ def sentences(findings: Mapping[str, Any], space: Space) -> list[str]:
         )
     if not findings["fit"]["windows"]:
         texts.append(
-            "The fit has no window error, since no whole window is stable and free of gaps."
+            "The fit has no window error, since no whole window is stable and free of gaps. "
+            "Shorten `window`, or say in the env's `unstable` which motion to leave out."
         )
     if count := findings["failed_simulations"]:
         texts.append(

@@ -97,14 +97,26 @@ class Windows:
         return replace(self, firsts=firsts, lengths=np.full_like(firsts, steps), every=1)
 
     def replay(self, domains: Array, starts: Array | None = None) -> Array:
-        """(domains, windows, 1 + points, states)."""
+        """(domains, windows, 1 + points, states). Points past a window's end mean nothing."""
+        starts, longest = self.starts if starts is None else starts, self.lengths.max()
+        short = self.lengths <= longest // 2
+        if not (self.simulator.env.physics and short.any()):
+            return self._replay(domains, starts)
+        # Contacts cut most windows short, and an engine's steps are too dear to run them all on.
+        states = np.zeros((len(np.atleast_2d(domains)), len(self), 1 + longest, starts.shape[1]))
+        for rows in np.flatnonzero(short), np.flatnonzero(~short):
+            part = self.take(rows).replay(domains, starts[rows])
+            states[:, rows, : part.shape[2]] = part
+        return states
+
+    def _replay(self, domains: Array, starts: Array) -> Array:
         env, series, steps = self.simulator.env, self.series, self.commands.shape[1]
         delay = np.max(np.atleast_2d(domains)[:, env.columns["action_delay"]])
         # As finely as the twin, so that a fit does not make up for the integrator's error.
         finest = env.rate * max(env.substeps, env.readings_per_step)
         return self.simulator.replay(
             domains,
-            self.starts if starts is None else starts,
+            starts,
             self.commands,
             before=series.commands[self.rows(np.arange(-ceil(delay * series.rate) - 2, 0))],
             inputs=series.inputs[self.rows(np.arange(steps + 1))],

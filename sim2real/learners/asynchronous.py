@@ -27,8 +27,8 @@ class Delivery(NamedTuple, Generic[T]):
 class AsynchronousCollector(Generic[P, T]):
     """Each worker calls `begin(simulator, seed)` once, and then its result with each policy.
 
-    A batch that lags by more than `staleness` policies is dropped. No more workers collect at a
-    time than can then expect their batch to be used.
+    A batch that lags by more than `staleness` policies is dropped. With n workers collecting, the
+    usual lag is n, so fewer than `staleness` do.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class AsynchronousCollector(Generic[P, T]):
     def collect(self, policy: P) -> Delivery[T]:
         """`policy` is the next version. Waiting for a worker ends in an error after `wait` s."""
         self.version += 1
-        busy = max(1, min(self._cluster.workers, self._staleness))
+        busy = max(1, min(self._cluster.workers, self._staleness - 1))
         while True:  # at the latest, a task of this version ends it
             self._send(policy, busy)
             future = self._cluster.first(self._running, self._wait)

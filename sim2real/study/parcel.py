@@ -120,7 +120,7 @@ def _inner(path: Path) -> str:
 def _contents(folder: Path) -> Iterator[Path]:
     """All but hidden files, runs and virtual environments."""
     count = 0
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, followlinks=True):
         if parent != str(folder) and {MANIFEST, "pyvenv.cfg"} & set(names):
             folders.clear()
             continue

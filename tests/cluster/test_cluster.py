@@ -156,10 +156,10 @@ def test_stale_work_is_dropped_and_no_wait_is_endless(cluster):
         return gather
 
     with connected(on(cluster)._resolved) as simulator:
-        collector = AsynchronousCollector(cluster_of(simulator), begin, 0, staleness=2, wait=30)
+        collector = AsynchronousCollector(cluster_of(simulator), begin, 0, staleness=3, wait=30)
         for version in range(1, 1000):
             batch, _, lag = collector.collect((version, 1.0 if version == 3 else 0.01))
-            assert version - batch == lag <= 2
+            assert version - batch == lag <= 3
             if collector.dropped:
                 break
         assert collector.dropped

@@ -9,12 +9,15 @@ from helpers import FIXTURES, Script, driven, linear, mjcf_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim2real import Action, Input, Mjcf, Parameter, State, load_env
+from sim2real import Action, Input, Mjcf, Parameter, State, Study, load_env
+from sim2real.inference.windowing import Windowing
+from sim2real.inference.windows import for_fitting
 from sim2real.math import clip
 from sim2real.policies import Network
 from sim2real.policies.chirp import Playback
 from sim2real.simulators import simulator_for
 from sim2real.simulators.stepped import simulator as stepped
+from sim2real.study.sources import read_recordings
 from sim2real.targets import HeldOut, play
 
 CART = """<mujoco><option timestep="{step}" integrator="RK4"/><worldbody>
@@ -189,3 +192,15 @@ def test_a_keyframe_is_the_start_and_where_servos_hold():
     rollouts = simulator_for(env).rollout(Script([0.7] * 100), env.domains(), record=True)
     assert rollouts.trace["signal/x_pos"] == pytest.approx(0.7)
     assert isinstance(replace(env, steps=3).dynamics, Mjcf)
+
+
+def test_short_windows_stop_at_their_end_and_replay_as_long_ones_do(tmp_path):
+    study = Study.load(FIXTURES / "sled")
+    logs = read_recordings(study.record("chirp", 1, tmp_path), study.env, study.logs)
+    simulator, domain = simulator_for(study.env), study.env.domains()
+    whole = for_fitting(simulator, logs, study.space, domain, Windowing(window=0.4))
+    mixed = replace(whole, lengths=np.resize([1, whole.lengths[0], 3], len(whole)))
+    expected = np.where(mixed.inside, whole.errors(domain), 0)
+    before = simulator.simulated_steps
+    assert np.array_equal(mixed.errors(domain), expected) and expected.any()
+    assert simulator.simulated_steps - before == mixed.lengths.sum() * mixed.every

@@ -59,6 +59,7 @@ def _parse(source: Path | str) -> Any:
 
     if isinstance(source, str):
         return MjSpec.from_string(source)
+    require(not source.is_dir(), f"{source} is a folder. Name the XML file of its whole scene.")
     require(source.is_file(), f"there is no model file {source}. Check the path.")
     with storage.reading(source):
         data = source.read_bytes()

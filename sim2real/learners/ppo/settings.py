@@ -1,6 +1,6 @@
 """The options of PPO. `docs/learners.md` describes each."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,8 @@ Steps = Annotated[int, Field(ge=1, le=10**11)]
 
 
 class Settings(Options):
+    connection: ClassVar[tuple[str, ...]] = ("wait",)
+
     hidden: Widths = Field(default_factory=lambda: [32, 32])
     activation: Activation = "relu"
     history: int = Field(default=1, ge=1, le=256)
@@ -40,7 +42,7 @@ class Settings(Options):
     value_weight: Positive = 0.5
 
     asynchronous: bool = False
-    staleness: int = Field(default=2, ge=0, le=1000)
+    staleness: int = Field(default=4, ge=0, le=1000)
     wait: float = Field(default=600, gt=0, le=10**6)
 
     learning_rate: Rate = 5e-3
