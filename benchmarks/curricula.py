@@ -23,6 +23,7 @@ EPISODES, CURRICULA = 8192, ("sprl", "doraemon")
 
 def trial(ranges: str, method: str, seed: int, changes: dict[str, Any]) -> tuple[float, int, float]:
     """The mean return in fresh domains, the simulated steps, and the seconds."""
+    table: dict[str, Any]
     table = {f"parameters.{r.name}.range": [r.low, r.high] for r in Study.load(ranges).space}
     table |= {"method.name": method, "seed": seed, "target.verdict_episodes": 0}
     study = Study.load("furuta/sprl", table | changes)

@@ -1,5 +1,7 @@
 """The release number, read by the build and stored in every run, and those of its libraries."""
 
+from functools import cache
+
 __version__ = "0.1.0"
 
 _LIBRARIES = ("numpy", "scipy", "numba", "mujoco", "torch", "botorch", "cmaes", "sbi", "gymnasium")
@@ -16,3 +18,16 @@ def installed(*others: str) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+@cache
+def for_workers() -> dict[str, str]:
+    """With a digest of the package's code, since all checkouts between releases share a number."""
+    from hashlib import sha256
+    from pathlib import Path
+
+    package, digest = Path(__file__).parent, sha256()
+    for name in sorted(file.relative_to(package).parts for file in package.rglob("*.py")):
+        if name[0] != "envs":  # a checkout keeps them outside, and each travels with its study
+            digest.update(package.joinpath(*name).read_text("utf-8").encode())
+    return installed("dask", "distributed") | {"sim2real's code": digest.hexdigest()[:8]}

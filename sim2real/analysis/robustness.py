@@ -1,10 +1,16 @@
 """A robustness map as a curve or a heat map."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sim2real.analysis.style import BLUE, GREEN, RED, figure, labelled, legend, tidy
-from sim2real.simulators.robustness import RobustnessMap
+
+if TYPE_CHECKING:
+    from sim2real.simulators.robustness import RobustnessMap
 
 
 def robustness(found: RobustnessMap, fig: Figure | None = None) -> Figure:

@@ -35,11 +35,12 @@ def compare_command(arguments: Namespace) -> Result:
 
 def robustness_command(arguments: Namespace) -> Result:
     from sim2real.analysis.style import check_picture, save
+    from sim2real.study.study import without_robot
 
     if arguments.out:
         check_picture(arguments.out)
     run, axes = sim2real.open_run(arguments.folder), dict(map(_axis, arguments.parameters))
-    found = sim2real.Study.of(run, _overrides(arguments)).robustness(
+    found = without_robot(run, _overrides(arguments)).robustness(
         run,
         axes,
         points=arguments.points,

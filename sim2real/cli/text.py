@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 _KINDS = {
     "training": "Trained on (this need not describe the robot)",
     "posterior": "Posterior",
@@ -82,6 +84,8 @@ def robustness(found: Mapping[str, Any]) -> str:
     lines = [f"Mean return {found['mean']:.4g}, and {found['worst']:.4g} in the worst cell."]
     if found["solved_share"] is not None:
         lines[0] += f" {found['solved_share']:.0%} of the cells are solved."
+    if failed := float(np.mean(found["failures"])):
+        lines[0] += f" {failed:.1%} of the episodes failed."
     if others := found["others"]:
         lines.append(f"Held at: {', '.join(f'{k} {v:.4g}' for k, v in others.items())}.")
     return "\n".join([table(rows), "", *lines])

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
@@ -17,7 +17,6 @@ from weakref import WeakKeyDictionary
 from sim2real.cluster.connection import (
     ALONE,
     ANSWER_SECONDS,
-    DASK,
     check_workers,
     compare_versions,
     connect,
@@ -26,7 +25,7 @@ from sim2real.cluster.connection import (
 from sim2real.errors import ClusterError, WorkerLost
 from sim2real.simulators import Simulator
 from sim2real.threads import serial_algebra
-from sim2real.version import installed
+from sim2real.version import for_workers
 
 T = TypeVar("T")
 Future: TypeAlias = Any
@@ -75,7 +74,10 @@ class Cluster:
         try:
             check_workers(self._client)
             # As a task's result, it reaches each worker once, and outlives any of them.
-            self._parcel = self._submit(partial(_pair, parcel, installed(*DASK)))
+            try:
+                self._parcel = self._submit(partial(_pair, parcel, for_workers()))
+            except TypeError as error:
+                raise _unsendable(error.__cause__ or error) from error
         except BaseException:
             self.close()
             raise
@@ -138,8 +140,13 @@ class Cluster:
                 f"one task was on each of {error.allowed_failures + 1} workers when they died. It "
                 "may need more memory than they have; see their logs."
             ) from error
-        except (CancelledError, TimeoutError) as error:
-            raise self._lost() from error
+        except Exception as error:
+            if self._parcel.status == "error":
+                cause = self._parcel.exception(ANSWER_SECONDS)
+                raise _unsendable(cause) from cause
+            if isinstance(error, CancelledError | TimeoutError):
+                raise self._lost() from error
+            raise
         for key, count in counts.items():
             setattr(self.local, key, getattr(self.local, key) + count)
         return value
@@ -178,6 +185,14 @@ def remembered(memory: dict[str, T], key: str, make: Callable[[], T]) -> T:
     return memory[key]
 
 
+def _unsendable(error: BaseException) -> ClusterError:
+    return ClusterError(
+        f"the study cannot be sent to the cluster: {str(error).splitlines()[0][:300]} Install "
+        "sim2real for the scheduler too, and name a learner of your own in the study file, as "
+        'class = "file.py:Name".'
+    )
+
+
 def _pair(parcel: Parcel, versions: Mapping[str, str]) -> tuple[Parcel, Mapping[str, str]]:
     return parcel, versions
 
@@ -188,16 +203,11 @@ def _perform(
     from distributed import get_worker
 
     (parcel, versions), worker = delivery, get_worker()
-    compare_versions(versions, _own_versions(), worker.address)
+    compare_versions(versions, for_workers(), worker.address)
     with _ONE_AT_A_TIME, serial_algebra():
         site = remembered(_sites, parcel.key, partial(parcel.open, worker.state.nthreads))
         before = _counts(site.simulator)
         return task(site), _counts(site.simulator) - before
-
-
-@cache
-def _own_versions() -> dict[str, str]:
-    return installed(*DASK)
 
 
 def _counts(simulator: Simulator) -> Counter[str]:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sim2real.errors import ClusterError
-from sim2real.version import installed
+from sim2real.version import for_workers
 
 CONNECT_SECONDS, ANSWER_SECONDS = 5, 6
-DASK = ("dask", "distributed")
 ALONE = "Or take out compute.scheduler, to use this machine alone."
 
 
@@ -34,7 +33,7 @@ def connect(address: str) -> Any:
 
 def check_workers(client: Any) -> None:
     """Those that join later, or are too busy to answer, are checked by their first task."""
-    answers = within(ANSWER_SECONDS, lambda: client.run(installed, *DASK, on_error="return"))
+    answers = within(ANSWER_SECONDS, lambda: client.run(for_workers, on_error="return"))
     if isinstance(answers, Exception):
         answers = {"a worker": answers}
     for worker, answer in (answers or {}).items():
@@ -43,7 +42,7 @@ def check_workers(client: Any) -> None:
                 f"{worker} cannot run this sim2real ({answer!r}). Install the same versions there "
                 "as here, and restart it."
             )
-        compare_versions(installed(*DASK), answer, worker)
+        compare_versions(for_workers(), answer, worker)
 
 
 def compare_versions(client: Mapping[str, str], worker: Mapping[str, str], name: str) -> None:

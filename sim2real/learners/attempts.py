@@ -64,14 +64,9 @@ def draw(
     return simulator.env.domains(distribution.space.named(distribution.sample(n, rng)))
 
 
-def earned(rollouts: Rollouts) -> Array:
-    """Each episode's return. Diverging never pays: it gets the worst return in sight."""
-    return np.where(rollouts.diverged, rollouts.returns.min(), rollouts.returns)
-
-
 def fitness(rollouts: Rollouts) -> Array:
     """Each candidate's mean return."""
-    return earned(rollouts).mean(axis=1)
+    return rollouts.earned.mean(axis=1)
 
 
 def horizon_steps(env: Env, seconds: float | None, key: str = "horizon") -> int:

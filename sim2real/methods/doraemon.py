@@ -37,3 +37,9 @@ class Doraemon(Curriculum):
 
     def outcomes(self, returns: Array, bound: float) -> tuple[Array, float]:
         return (returns >= bound).astype(float), self.success_rate
+
+    def shortfall(self, performance: float, bound: float) -> str:
+        return (
+            f"{performance:.0%} of its episodes reach the `bound` of {bound:.4g}, and "
+            f"`success_rate` is {self.success_rate:.0%}. Lower either"
+        )

@@ -11,7 +11,6 @@ from sim2real.domain.space import Array
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, require
 from sim2real.learners import Learner, Training
-from sim2real.learners.attempts import earned
 from sim2real.logs import Recording
 from sim2real.methods.bench import Bench
 from sim2real.policies import Policy
@@ -123,7 +122,7 @@ class Lab:
     def simulate(self, policy: Policy, values: Array, seed: int) -> Array:
         """The policy's return in one simulated episode for each row of `values`."""
         domains = self.env.domains(self.space.named(values))
-        return earned(self.simulator.rollout(policy, domains, seed))
+        return self.simulator.rollout(policy, domains, seed).earned
 
     def try_on_target(
         self, name: str, policy: Policy, count: int, draws: str = "search"

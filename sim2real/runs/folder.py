@@ -77,21 +77,25 @@ def in_use(folder: Path) -> bool:
         return isinstance(error, Timeout)
 
 
+def check_resumable(folder: Path, provenance: Mapping[str, Any]) -> dict[str, Any]:
+    """The manifest of an earlier start, if there was one. It must allow this `provenance`."""
+    old = read_manifest(folder) if (folder / MANIFEST).exists() else {}
+    if old and (folder / "journal").exists():
+        _check_same(folder, old, provenance)
+        budget = provenance["study"]["target"]["episodes"]
+        spent = tally(read_records(folder))["target_episodes"]
+        flag = "--episodes " if old.get("command") == "record" else "--set target.episodes="
+        require(
+            budget >= spent,
+            f"{folder} has spent {spent} target episodes, over the budget of {budget}. "
+            f"Continue it with {flag}{old['study']['target']['episodes']}, "
+            "or choose a new folder with --out.",
+        )
+    return old
+
+
 def _update_manifest(folder: Path, provenance: Mapping[str, Any]) -> None:
-    old: dict[str, Any] = {}
-    if (folder / MANIFEST).exists():
-        old = read_manifest(folder)
-        if (folder / "journal").exists():
-            _check_same(folder, old, provenance)
-            budget = provenance["study"]["target"]["episodes"]
-            spent = tally(read_records(folder))["target_episodes"]
-            flag = "--episodes " if old.get("command") == "record" else "--set target.episodes="
-            require(
-                budget >= spent,
-                f"{folder} has spent {spent} target episodes, over the budget of {budget}. "
-                f"Continue it with {flag}{old['study']['target']['episodes']}, "
-                "or choose a new folder with --out.",
-            )
+    old = check_resumable(folder, provenance)
     versions = installed() | {"platform": f"{platform.system()} {platform.machine()}"}
     known = old.get("versions", [])
     manifest = {

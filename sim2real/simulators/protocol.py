@@ -27,6 +27,11 @@ class Rollouts:
     diverged: NDArray[np.bool_]
     trace: Mapping[str, Array] = field(default_factory=dict, repr=False)
 
+    @property
+    def earned(self) -> Array:
+        """The returns, but diverging never pays: it gets the worst return in sight."""
+        return np.where(self.diverged, self.returns.min(), self.returns)
+
     @classmethod
     def join(cls, pieces: Sequence["Rollouts"], shape: tuple[int, ...]) -> "Rollouts":
         """The episodes of flat `pieces`, one after another, in `shape`."""

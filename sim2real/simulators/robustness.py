@@ -31,7 +31,7 @@ class RobustnessMap:
     space: Space
     values: tuple[Array, ...]
     returns: Array
-    """The mean of each cell's episodes."""
+    """The mean of each cell's episodes. One that diverged counts as the worst of any cell."""
     failures: Array
     """The share of them that failed or diverged."""
     episodes: int
@@ -95,7 +95,7 @@ def robustness_map(
                 starts=np.broadcast_to(starts[k], (len(domains), *starts[k].shape)),
                 inputs=np.broadcast_to(inputs[k], (len(domains), *inputs[k].shape)),
             )
-            totals += np.array([rollouts.returns, rollouts.failed])
+            totals += np.array([rollouts.earned, rollouts.failed])
     returns, failures = totals.reshape(2, *shape) / episodes
     nominal = {name: env.parameter(name).nominal for name in space.names}
     return RobustnessMap(space, values, returns, failures, episodes, held, nominal, env.solved)

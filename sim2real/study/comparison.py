@@ -13,6 +13,7 @@ from sim2real.cluster.client import Future
 from sim2real.episodes import interval
 from sim2real.errors import (
     ClusterError,
+    InputError,
     StorageError,
     TargetFault,
     WorkerLost,
@@ -60,7 +61,10 @@ def compare(study: Resolved, methods: Sequence[str], seeds: int, folder: Path, s
         for seed in range(study.file.seed, study.file.seed + seeds)
         for method in methods
     ]
-    extra = {"prior": study.file.prior, "parameters": list(study.file.parameters)}
+    extra: dict[str, Any] = {"prior": study.file.prior, "parameters": list(study.file.parameters)}
+    extra |= {"target.reuse": study.file.target.reuse}
+    for entry in entries:
+        _check_unchanged(study, entry)
     with (
         connected(study) as simulator,
         claim(folder, manifest(study, "compare", folder, extra=extra)),
@@ -160,6 +164,22 @@ def _on_workers(study: Resolved, board: Board, cluster: Cluster) -> None:
             with board.guarding(entry):
                 errand.receive(*cluster.result(future))
                 board.record(entry)
+
+
+def _check_unchanged(study: Resolved, entry: Entry) -> None:
+    """Else earlier runs would count as failed, and the mean be that of the new ones alone."""
+    if not (entry.folder / MANIFEST).exists():
+        return
+    try:
+        errand = Errand(study, entry.overrides, entry.folder)
+    except InputError:
+        return  # which its turn reports
+    try:
+        errand.check()
+    except InputError as error:
+        raise InputError(
+            f"{error}\nTo redo this method alone, move its folders {entry.method}-seed* away."
+        ) from None
 
 
 def _names(study: Resolved, methods: Sequence[str]) -> list[str]:

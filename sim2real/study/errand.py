@@ -4,45 +4,59 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from traceback import walk_tb
 from typing import Any, TypeAlias
 
 from sim2real import storage
 from sim2real.cluster import Site
-from sim2real.errors import ClusterError, InputError, StorageError, explained
-from sim2real.runs import open_run
-from sim2real.runs.folder import MANIFEST, PROGRESS
+from sim2real.errors import ClusterError, InputError, StorageError, TargetFault, explained
+from sim2real.runs.folder import PROGRESS, check_resumable
 from sim2real.runs.journal import read_records
 from sim2real.runs.reader import read_progress
 from sim2real.simulators import Simulator
 from sim2real.study.priors import PRIOR_FILE
 from sim2real.study.resolved import Resolved
 from sim2real.study.running import bench_in, checked_run, claimed, conduct, reused
+from sim2real.targets import play
 
 Files: TypeAlias = dict[str, bytes]
 
 
 class Errand:
     def __init__(self, study: Resolved, overrides: Mapping[str, Any], folder: Path) -> None:
-        self._study = study.changed(overrides, method=None)
+        self._study = study.changed(overrides)
         self._overrides, self._folder = overrides, folder
         self._provenance = checked_run(self._study, folder)
 
+    def check(self) -> dict[str, Any]:
+        """The study that the folder has been run with. It must be able to go on with this one."""
+        return check_resumable(self._folder, self._provenance).get("study", {})
+
     def prepare(self) -> bool:
         """Bring the folder up to date, and say whether any work is left."""
-        study, folder = self._study, self._folder
-        before = open_run(folder).provenance["study"] if (folder / MANIFEST).exists() else {}
-        with claimed(study, folder, self._provenance):
-            if (progress := read_progress(folder))["finished"]:
-                if before.get("target") == self._provenance["study"]["target"]:
-                    return False
-                storage.write_json(folder / PROGRESS, progress | {"finished": False})
-            with bench_in(study, folder, study.simulator(), 0, False) as bench:
-                reused(study, bench)  # only this machine has the logs
+        study, folder, before = self._study, self._folder, self.check()
+        if (progress := read_progress(folder))["finished"]:
+            if before.get("target") == self._provenance["study"]["target"]:
+                return False
+            # Before the new budget is stored, lest a kill leave the old result under it.
+            storage.write_json(folder / PROGRESS, progress | {"finished": False})
+        with (
+            claimed(study, folder, self._provenance),
+            bench_in(study, folder, study.simulator(), 0, False) as bench,
+        ):
+            reused(study, bench)  # only this machine has the logs
         return True
 
     def run_here(self, simulator: Simulator) -> None:
-        with claimed(self._study, self._folder, self._provenance):
-            conduct(self._study, self._folder, simulator, False)
+        """Whatever goes wrong in an episode on a robot is a fault, which no next run may ignore."""
+        try:
+            with claimed(self._study, self._folder, self._provenance):
+                conduct(self._study, self._folder, simulator, False)
+        except Exception as error:
+            passed = {frame.f_code for frame, _ in walk_tb(error.__traceback__)}
+            if play.__code__ not in passed or self._study.simulated:
+                raise
+            raise TargetFault(f"{self._folder}: {explained(error)}") from error
 
     def task(self) -> Callable[[Site], tuple[Files, str | None]]:
         """For a simulated target alone, whose episodes can simply be run again."""
@@ -64,8 +78,9 @@ def _work(overrides: Mapping[str, Any], files: Files, site: Site) -> tuple[Files
         for path, data in files.items():
             storage.write_bytes(folder / path, data)
         prior = {"prior": folder / PRIOR_FILE} if PRIOR_FILE in files else {}
+        study = site.resolve({**overrides, **prior})
         try:
-            conduct(site.resolve({**overrides, **prior}), folder, site.simulator, False)
+            conduct(study, folder, site.simulator, False)
         except StorageError as full:
             raise ClusterError(f"on a worker: {full}") from None
         except Exception as failure:

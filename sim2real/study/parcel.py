@@ -7,7 +7,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,15 +76,10 @@ class Parcel:
     def open(self, threads: int) -> Site:
         root = self._unpack()
         table = merge(self.table, {key: root / path for key, path in self.paths.items()})
-        try:
+        with _loading():
             file = parse(StudyFile, table)
             env = load_env(file.env)
             learner = self.given["learner"] or choose("learner", file.learner, root).instance
-        except InputError as error:
-            raise ClusterError(
-                f"a worker cannot load the study: {error}\nWorkers get the env's folder and its "
-                "model. Move whatever else it reads into that folder, or install it on them."
-            ) from None
         found = fingerprint(env)
         if parts := [key for key, digest in self.fingerprint.items() if found.get(key) != digest]:
             raise ClusterError(
@@ -94,7 +89,8 @@ class Parcel:
 
         def resolve(overrides: Mapping[str, Any]) -> Resolved:
             require(self.given["target"], "only the client talks to this target.")
-            return Resolved(merge(table, overrides), root, self.given, env)
+            with _loading():
+                return Resolved(merge(table, overrides), root, self.given, env)
 
         return Site(simulator_for(env.without_twin(), threads), learner, root, resolve)
 
@@ -111,6 +107,18 @@ class Parcel:
             for old in sorted(root.parent.iterdir(), key=os.path.getmtime)[:-KEPT]:
                 shutil.rmtree(old)
         return root
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """The client has loaded the same study, so the fault is the worker's."""
+    try:
+        yield
+    except InputError as error:
+        raise ClusterError(
+            f"a worker cannot load the study: {error}\nWorkers get the env's folder and its "
+            "model. Move whatever else it reads into that folder, or install it on them."
+        ) from None
 
 
 def _inner(path: Path) -> str:

@@ -46,7 +46,7 @@ def read_axes(
     axes = []
     for name in names:
         ends = wanted[name] if isinstance(wanted, Mapping) else None
-        name += FACTOR * (name not in space.names and name + FACTOR in space.names)
+        name += FACTOR * (ends is None and name not in space.names and name + FACTOR in space.names)
         unit = env.parameter(name).unit
         if ends is None:
             require(name in space.names, f"{name} has no range in the study. Give it its ends.")

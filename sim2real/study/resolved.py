@@ -10,11 +10,11 @@ from sim2real.domain import Range, Space, Uniform
 from sim2real.env import Env, load_env
 from sim2real.env.fingerprint import fingerprint
 from sim2real.errors import require
-from sim2real.methods import NPDR
+from sim2real.methods import NPDR, Method
 from sim2real.methods.alternating import Inferring
 from sim2real.options import parse
 from sim2real.simulators import Simulator, simulator_for
-from sim2real.study.components import choose, located, wrap
+from sim2real.study.components import Component, choose, located, wrap
 from sim2real.study.file import merge
 from sim2real.study.priors import Inherited
 from sim2real.study.probes import check_task
@@ -27,10 +27,18 @@ ROLES = ("method", "learner", "target")
 
 
 class Resolved:
-    """`given` holds objects by role, which replace those that the table names."""
+    """`given` holds objects by role, which replace those that the table names.
+
+    An `env` and `parts` that exist already are not made again.
+    """
 
     def __init__(
-        self, table: Mapping[str, Any], base: Path, given: Mapping[str, Any], env: Env | None = None
+        self,
+        table: Mapping[str, Any],
+        base: Path,
+        given: Mapping[str, Any],
+        env: Env | None = None,
+        parts: Mapping[str, Component] | None = None,
     ) -> None:
         self.table, self.base = merge(table, {}), base
         self.given = {role: each for role, each in given.items() if each is not None}
@@ -43,12 +51,7 @@ class Resolved:
             f"{next(iter(self.env.nominal))} = {{ range = [low, high] }}.",
         )
         ranges = read_ranges(self.env, file.parameters)
-        self.parts = {
-            role: wrap(role, given[role])
-            if role in self.given
-            else choose(role, getattr(file, role), base)
-            for role in ROLES
-        }
+        self.parts = {role: (parts or {}).get(role) or self._make(role) for role in ROLES}
         self.method, self.learner, self.target = (part.instance for part in self.parts.values())
         self.ignored = getattr(self.method, "ignores", ())
         self.inherited = self._inherit(ranges)
@@ -59,19 +62,21 @@ class Resolved:
         if self.env.twin or self.target != HeldOut():  # logs alone need no target
             self.check_target()
 
-    def changed(self, overrides: Mapping[str, Any], **given: Any) -> Resolved:
-        """On the env as it was loaded. A role given as None goes back to the table's."""
-        return Resolved(merge(self.table, overrides), self.base, self.given | given, self.env)
+    def changed(self, overrides: Mapping[str, Any], method: Method | None = None) -> Resolved:
+        """With the table's method or this one, and the very same env, learner and target."""
+        kept = {role: self.parts[role] for role in ("learner", "target")}
+        given = self.given | {"method": method}
+        return Resolved(merge(self.table, overrides), self.base, given, self.env, kept)
 
     @property
     def simulated(self) -> bool:
-        """Whether the target is known to be no robot."""
-        return isinstance(self.target, HeldOut | Gymnasium)
+        """Whether the target is certainly no robot. A Gymnasium env or a subclass may be one."""
+        return type(self.target) is HeldOut
 
     @property
     def baseline(self) -> bool:
         asked = self.file.target.baseline
-        return self.simulated if asked is None else asked
+        return isinstance(self.target, HeldOut | Gymnasium) if asked is None else asked
 
     @property
     def verdict_episodes(self) -> int:
@@ -89,6 +94,11 @@ class Resolved:
     def simulator(self) -> Simulator:
         """Methods get the simulator's env, which must tell them nothing about the target."""
         return simulator_for(self.env.without_twin(), self.file.compute.threads)
+
+    def _make(self, role: str) -> Component:
+        if role in self.given:
+            return wrap(role, self.given[role])
+        return choose(role, getattr(self.file, role), self.base)
 
     def _inherit(self, ranges: Sequence[Range]) -> Inherited | None:
         if self.file.prior is None or (ranges and "prior" in self.ignored):

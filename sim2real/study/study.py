@@ -9,8 +9,8 @@ from typing import Any
 
 from sim2real.episodes import summarise
 from sim2real.errors import require
-from sim2real.learners import Learner
-from sim2real.methods import NPDR, Lab, Method, offline
+from sim2real.learners import CMA, Learner
+from sim2real.methods import NPDR, Lab, Method, Nominal, Prior, offline
 from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of
@@ -32,7 +32,7 @@ from sim2real.study.resolved import Resolved
 from sim2real.study.running import bench_in, checked_run, claimed, conduct, connected
 from sim2real.study.schema import MAX_EPISODES
 from sim2real.study.sources import Source, find_policy, note_logs, read_recordings
-from sim2real.targets import Target, play
+from sim2real.targets import HeldOut, Target, play
 
 
 class Study:
@@ -151,7 +151,7 @@ class Study:
         """
         study = self._resolved
         if not isinstance(study.method, Inferring):
-            study = study.changed({"method.name": "npdr"}, method=None)
+            study = study.changed({"method.name": "npdr"})
         if calibrate and not getattr(study.method, "calibration", 0):
             require(
                 isinstance(study.method, NPDR), "a point estimate gives no posterior to calibrate."
@@ -227,6 +227,12 @@ class Study:
     def _folder(self, given: str | Path | None, *labels: str) -> Path:
         default = f"runs/{'-'.join([self.name, *labels])}-seed{self.seed}"
         return Path(given or default).expanduser()
+
+
+def without_robot(run: Run, overrides: Mapping[str, Any]) -> Study:
+    """A run's env and parameters, with bundled parts in place of any that the user made."""
+    method = Prior() if (run.folder / PRIOR_FILE).exists() else Nominal()
+    return Study.of(run, overrides, method=method, learner=CMA(hidden=[]), target=HeldOut())
 
 
 def _settings(table: Mapping[str, Any]) -> dict[str, Any]:

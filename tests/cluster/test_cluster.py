@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import closing
 from functools import partial
+from importlib import import_module
 from operator import attrgetter
 
 import numpy as np
@@ -134,6 +135,16 @@ def test_an_env_edited_since_it_was_loaded_is_refused(cluster, tmp_path):
     file.write_text(file.read_text().replace("-20 *", "-10 *"))
     with pytest.raises(ClusterError, match="the env differs in: reward"):
         study.run(tmp_path / "run")
+
+
+def test_a_learner_that_cannot_travel_is_named(cluster, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("class Mine:\n    def train(self, *_): ...\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    unknown, locked = (import_module("only_here").Mine() for _ in range(2))
+    locked.lock = threading.Lock()
+    for learner in (unknown, locked):
+        with pytest.raises(ClusterError, match="cannot be sent to the cluster"):
+            on(cluster, learner=learner).compare(["uniform"], 1, tmp_path / "c")
 
 
 def test_ppo_learns_from_asynchronous_workers(cluster, tmp_path):

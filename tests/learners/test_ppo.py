@@ -84,7 +84,8 @@ def test_a_warm_start_trains_on_from_the_policy_and_later_attempts_start_afresh(
     learner = PPO(**QUICK | {"steps": 1, "warm_steps": 8000, "attempts": 2, "threshold": 99})
     warm, fresh = learner.train(simulator, MASSES, trained.policy, 1, seen.append).attempts
     first, last = (seen[i].policies["live"] for i in (0, -2))
-    assert first.weights.tolist() == trained.policy.weights.tolist() != last.weights.tolist()
+    assert first.weights == pytest.approx(trained.policy.weights)  # but for float32
+    assert last.weights != pytest.approx(trained.policy.weights)
     assert simulator.rollout(last, reach.domains(n=64)).returns.mean() > 28
     assert warm > 28 > 15 > fresh
 

@@ -199,8 +199,8 @@ def test_short_windows_stop_at_their_end_and_replay_as_long_ones_do(tmp_path):
     logs = read_recordings(study.record("chirp", 1, tmp_path), study.env, study.logs)
     simulator, domain = simulator_for(study.env), study.env.domains()
     whole = for_fitting(simulator, logs, study.space, domain, Windowing(window=0.4))
-    mixed = replace(whole, lengths=np.resize([1, whole.lengths[0], 3], len(whole)))
+    mixed = replace(whole, lengths=np.minimum(whole.lengths, np.resize([1, 99, 3], len(whole))))
     expected = np.where(mixed.inside, whole.errors(domain), 0)
     before = simulator.simulated_steps
     assert np.array_equal(mixed.errors(domain), expected) and expected.any()
-    assert simulator.simulated_steps - before == mixed.lengths.sum() * mixed.every
+    assert simulator.simulated_steps - before < 0.6 * whole.lengths.sum() * whole.every

@@ -64,3 +64,11 @@ def test_it_maps_any_simulator_and_refuses_another_robots_policy():
         assert found.returns.shape == (2,) and np.isfinite(found.returns).all()
     with pytest.raises(InputError, match="policy"):
         Study.load(REACH).robustness(idle, ["mass"])
+
+
+def test_a_cell_that_diverges_is_never_the_best():
+    env = integrator(dynamics=lambda s, p: s.u / p.gain, reward=lambda s: -s.x)
+    space = Space([Range("gain", 0, 2)])
+    found = robustness_map(simulator_for(env), Script([1] * 4), space, {}, 3, 1, 0)
+    assert found.returns.tolist() == pytest.approx([-10, -10, -5])
+    assert found.failures.tolist() == [1, 0, 0]

@@ -51,11 +51,19 @@ def test_it_resumes_and_grows_without_repeating_an_episode(error, tmp_path):
     )
 
 
-def test_another_study_is_refused_and_changes_nothing(compared, tmp_path):
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("learner.cma.domains", "domains was 8"),
+        ("method.uniform.retries", "move its folders uniform-seed"),
+        ("target.episodes", "over the budget of 1"),
+    ],
+)
+def test_another_study_is_refused_and_changes_nothing(compared, key, message, tmp_path):
     folder = shutil.copytree(compared.folder, tmp_path / "copy")
-    study = Study.load(REACH, QUICK | {"learner.cma.population": 8})
-    with pytest.raises(InputError, match=r"learner\.cma\.population was 16"):
-        study.compare(["nominal"], 1, folder)
+    study = Study.load(REACH, QUICK | {key: 1, "method.name": "nominal"})
+    with pytest.raises(InputError, match=message):
+        study.compare(["nominal", "uniform", "simopt"], 1, folder)
     assert open_run(folder).summary["methods"] == compared.summary["methods"]
 
 
@@ -89,3 +97,23 @@ def test_bad_input_is_refused_before_any_run(methods, seeds, changes, message, t
     with pytest.raises(InputError, match=message):
         Study.load(REACH, changes).compare(methods, seeds, tmp_path / "c")
     assert not (tmp_path / "c").exists()
+
+
+def test_a_robot_is_opened_once_and_any_error_of_its_driver_stops_everything(tmp_path):
+    (tmp_path / "robot.py").write_text(
+        "import pathlib, sim2real\n"
+        "class Robot:\n"
+        "    def __init__(self):\n"
+        "        pathlib.Path(__file__).with_name('port').touch(exist_ok=False)\n"
+        "        self.left = 4\n"
+        "    def episode(self, env, policy, inputs, seed):\n"
+        "        self.left -= 1\n"
+        "        if self.left < 0:\n"
+        "            raise RuntimeError('emergency stop')\n"
+        "        return sim2real.Episode(1.0)\n"
+    )
+    table = {"target.name": "robot", "target.robot.class": f"{tmp_path}/robot.py:Robot"}
+    with pytest.raises(TargetFault, match="RuntimeError: emergency stop"):
+        Study.load(REACH, QUICK | table).compare(["uniform"], 3, tmp_path / "c")
+    assert sorted(f.name for f in tmp_path.glob("c/uniform*")) == ["uniform-seed0", "uniform-seed1"]
+    assert main(["robustness", str(tmp_path / "c/uniform-seed0"), "mass"]) == 0

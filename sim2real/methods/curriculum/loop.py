@@ -41,6 +41,9 @@ class Curriculum(Options):
     def move(self, update: Update[Any], goal: Any, needed: float, met: bool) -> tuple[Phase, Any]:
         """The next distribution. `met` says whether an earlier policy performed as `needed`."""
 
+    def shortfall(self, performance: float, bound: float) -> str:
+        return f"Its mean return is {performance:.4g}, and `bound` is {bound:.4g}. Lower that"
+
     def follow(self, lab: Lab, current: M, goal: M) -> Answer:
         training = lab.train("iter-0", current.distribution, None, self.retries)
         bound = lab.step("bound", partial(self._bound, lab, current, training.score))
@@ -54,15 +57,15 @@ class Curriculum(Options):
             met = met or row["performance"] >= row["performance_bound"]
             if met or row["simulated_return"] > best:
                 answer = Answer(training.policy, current.distribution)
-                best = row["simulated_return"]
+                best, level = row["simulated_return"], row["performance"]
             current, parameters = current.restored(row.pop("next")), describe(current.distribution)
             lab.report({"iteration": i, **row, "parameters": parameters}, answer)
 
         if not met:
             lab.warn(
-                f"The performance bound was never met: the best policy, which is the answer, "
-                f"averages {best:.4g} in simulation, and `bound` is {bound:.4g}. Lower that, start "
-                "from easier values, or let the learner train for longer."
+                "The performance bound was never met, so the answer is the best policy. "
+                f"{self.shortfall(level, bound)}, start from easier values, or let the learner "
+                "train for longer."
             )
         return answer
 
