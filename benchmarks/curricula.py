@@ -43,7 +43,7 @@ def uniform(generations: float, attempts: int) -> dict[str, Any]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ranges", nargs="*", default=["furuta/bayrn", "furuta/identify"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5, 10))
     options = parser.parse_args()
     print(describe())
     for ranges in options.ranges:

@@ -32,6 +32,7 @@ class Curriculum(Options):
     spread: float = Field(default=0.2, gt=0, le=1)
     simulations: int | None = Field(default=None, ge=16, le=100_000)
     retries: int = Field(default=5, ge=0, le=100)
+    restarts: int = Field(default=1, ge=0, le=100)
 
     @abstractmethod
     def outcomes(self, returns: Array, bound: float) -> tuple[Array, float]:
@@ -47,14 +48,16 @@ class Curriculum(Options):
     def follow(self, lab: Lab, current: M, goal: M) -> Answer:
         training = lab.train("iter-0", current.distribution, None, self.retries)
         bound = lab.step("bound", partial(self._bound, lab, current, training.score))
-        met, best = False, -np.inf
+        met, behind, best = False, False, -np.inf
         for i in range(self.iterations):
-            if i:
-                training = lab.train(f"iter-{i}", current.distribution, training.policy)
+            if i:  # a knack learnt on a narrow distribution can be a dead end on a wide one
+                restarts = self.restarts * behind
+                training = lab.train(f"iter-{i}", current.distribution, training.policy, restarts)
             move = partial(self.move, met=met) if i + 1 < self.iterations else None
             work = partial(self._update, lab, training.policy, current, goal, bound, move)
             row = lab.step(f"iter-{i}/update", work, {"policy": training.policy})
-            met = met or row["performance"] >= row["performance_bound"]
+            behind = row["performance"] < row["performance_bound"]
+            met = met or not behind
             if met or row["simulated_return"] > best:
                 answer = Answer(training.policy, current.distribution)
                 best, level = row["simulated_return"], row["performance"]
@@ -78,7 +81,8 @@ class Curriculum(Options):
 
     def workload(self, space: Space, budget: int) -> Workload:
         count, given = self.iterations, self.simulations or 0
-        work = Workload(0, count, count - 1, self.retries, count * given, seconds=0.3 * count)
+        retries = self.retries + self.restarts * (count - 1)
+        work = Workload(0, count, count - 1, retries, count * given, seconds=0.3 * count)
         return work._replace(surveys=0 if given else count)
 
     def _bound(self, lab: Lab, start: M, first_score: float, seed: int) -> float:
