@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from sim2real.errors import ClusterError
@@ -20,15 +21,18 @@ def connect(address: str) -> Any:
         raise ClusterError(
             f"compute.scheduler needs dask: pip install 'sim2real[cluster]'. {ALONE}"
         ) from None
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # its table of versions; `check_workers` has its own
-            return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError, ImportError) as error:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # its table of versions; `check_workers` has its own
+        # Dask's time limit does not cover a port that accepts and then stays silent.
+        attempt = partial(Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = within(CONNECT_SECONDS + 1, attempt)
+    if not isinstance(client, Client):
+        cause = str(client or "it stays silent").partition("\n")[0]
         raise ClusterError(
-            f"no dask scheduler answers at {address} ({str(error).splitlines()[0]}). Start one "
-            f"with `dask scheduler`, and give the address that it prints. {ALONE}"
-        ) from error
+            f"no dask scheduler answers at {address} ({cause}). Start one with `dask scheduler`, "
+            f"and give the address that it prints. {ALONE}"
+        )
+    return client
 
 
 def check_workers(client: Any) -> None:

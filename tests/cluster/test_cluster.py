@@ -209,6 +209,9 @@ def test_an_unreachable_scheduler_a_bad_address_and_a_missing_dask(tmp_path, mon
         study = Study.load(REACH, {"compute.scheduler": address})
         with pytest.raises(ClusterError, match=f"no dask scheduler answers at {address}"):
             study.run(tmp_path / "run")
+        deaf.listen()
+        with pytest.raises(ClusterError, match="it stays silent"):
+            study.run(tmp_path / "run")
         monkeypatch.setitem(sys.modules, "distributed", None)
         with pytest.raises(ClusterError, match=r"sim2real\[cluster\]"):
             study.run(tmp_path / "run")
