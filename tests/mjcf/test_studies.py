@@ -13,6 +13,7 @@ from sim2real import Action, InputError, State, Study, load_env, new_env
 from sim2real.cli import main
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.patterns import nominal_point
+from sim2real.policies import Network
 
 ROBOT, SLED = FIXTURES / "everything/robot.xml", FIXTURES / "sled"
 SLED_XML = (SLED / "sled.xml").read_text()
@@ -200,3 +201,13 @@ def test_check_counts_the_episodes_that_a_run_takes(finished):
     for key in ("target_episodes", "verdict_episodes"):
         assert estimate[key] == summary[key]
     assert np.all(np.array(estimate["seconds"]) > 0)
+
+
+def test_the_methods_without_target_data_run_on_a_model(tmp_path):
+    table = {f"method.{name}": {"iterations": 2, "retries": 0} for name in ("sprl", "doraemon")}
+    table |= {"method.nominal.retries": 0, "learner.cma.attempts": 1}
+    table |= {"method.uniform": {"retries": 0, "worst": 0.5, "rounds": 1}}
+    study = Study.load(FIXTURES / "sled", table)
+    summary = study.compare(["sprl", "doraemon", "nominal", "uniform"], 1, tmp_path).summary
+    idle = study.evaluate(Network.zeros(study.env), 2)["policy"]["mean"]
+    assert [each["mean"] > idle for each in summary["methods"].values()] == [True] * 4

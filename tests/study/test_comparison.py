@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import REACH, Counting, result
+from helpers import FIXTURES, REACH, Counting, result
 from scipy import stats
 
 from sim2real import InputError, Study, TargetFault, open_run, plots
@@ -117,3 +117,18 @@ def test_a_robot_is_opened_once_and_any_error_of_its_driver_stops_everything(tmp
         Study.load(REACH, QUICK | table).compare(["uniform"], 3, tmp_path / "c")
     assert sorted(f.name for f in tmp_path.glob("c/uniform*")) == ["uniform-seed0", "uniform-seed1"]
     assert main(["robustness", str(tmp_path / "c/uniform-seed0"), "mass"]) == 0
+
+
+def test_a_stored_comparison_opens_with_its_recurrent_policy_and_goes_on(tmp_path):
+    old = open_run(shutil.copytree(FIXTURES / "compare-format-1", tmp_path / "old"))
+    (row,) = old.summary["methods"]["sprl"]["seeds"]
+    run = open_run(old.folder / row["run"])
+    (episode,), policy = run.episodes.values(), run.policy
+    assert episode.score == row["return"] and plots.distributions(run) and plots.comparison(old)
+    rows = episode.to_frame()[:-1]
+    policy.reset()
+    actions = [policy(each)[0] for each in rows[["position", "speed", "goal"]].to_numpy()]
+    assert actions == pytest.approx(rows["force"].to_numpy())
+
+    study = Study(run.provenance["study"], REACH)
+    assert study.compare(["sprl"], 2, old.folder).summary["methods"]["sprl"]["seeds"][0] == row
