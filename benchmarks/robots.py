@@ -1,4 +1,4 @@
-"""The bundled studies of the MJCF envs, each beside its nominal policy and `check`'s estimate."""
+"""The studies of the MJCF envs and of PPO, each beside its nominal policy and `check`'s estimate."""
 
 import argparse
 
@@ -8,7 +8,7 @@ from sim2real import Study
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = ["cartpole/npdr", "hopper/bayrn", "ball-in-cup/npdr"]
+    usual = ["cartpole/npdr", "hopper/bayrn", "ball-in-cup/npdr", "furuta/ppo"]
     parser.add_argument("studies", nargs="*", default=usual)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     options = parser.parse_args()

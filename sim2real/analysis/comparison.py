@@ -32,7 +32,8 @@ def comparison(run: Run, fig: Figure | None = None) -> Figure:
         reach = None if m["low"] is None else m["high"] - m["mean"]
         style: dict[str, Any] = {"color": colour, "marker": marker, "ms": 8}
         _search(spent, [open_run(run.folder / row["run"]) for row in done], colour)
-        spent.plot(m["target_episodes"], m["mean"], **style, mec="white", ls="")
+        # Hollow, since methods that spend alike often score alike.
+        spent.plot(m["target_episodes"], m["mean"], **style, mfc="none", mew=1.5, ls="")
         seeds.errorbar(place, m["mean"], reach, **style, mec="white", capsize=3)
         beside = place + np.linspace(0.2, 0.35, len(done))
         seeds.plot(beside, [row["return"] for row in done], ".", color=colour, alpha=0.6)
@@ -42,6 +43,10 @@ def comparison(run: Run, fig: Figure | None = None) -> Figure:
     spent.set_xticks(ticks, map(str, ticks))
     spent.set_xlim(-0.3, 1.5 * most)
     seeds.set_xticks(range(len(methods)), methods, rotation=35, ha="right", parse_math=False)
+    marks = [line for line in spent.lines if line.get_linestyle() == "None"]
+    key = spent.legend(marks, list(methods), loc="lower right", ncols=2, fontsize=8)
+    for name in key.get_texts():
+        name.set_parse_math(False)
     title = "Mean verdict (marks), and best score during the search (lines)"
     tidy(spent, title, "target episodes spent", "return on the target")
     tidy(seeds, "Mean with its 95% interval, and each seed")
