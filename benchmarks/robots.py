@@ -1,4 +1,4 @@
-"""The studies of the MJCF envs and of PPO, each beside its nominal policy and `check`'s estimate."""
+"""The MJCF and PPO studies, each beside its nominal policy and `check`'s estimate."""
 
 import argparse
 
