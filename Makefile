@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/sim2real run furuta/bayrn
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
