@@ -24,13 +24,12 @@ from sim2real.cluster.connection import (
 )
 from sim2real.errors import ClusterError, WorkerLost
 from sim2real.simulators import Simulator
+from sim2real.simulators.protocol import COUNTS
 from sim2real.threads import serial_algebra
 from sim2real.version import for_workers
 
 T = TypeVar("T")
 Future: TypeAlias = Any
-
-COUNTS = ("simulated_steps", "episodes", "diverged")
 
 _ONE_AT_A_TIME = threading.Lock()
 """Torch's seed belongs to the process, so two tasks in its threads would mix their draws."""

@@ -11,6 +11,9 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.policies import Policy
 
+COUNTS = ("simulated_steps", "episodes", "diverged")
+"""The attributes in which a simulator counts its work."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rollouts:

@@ -90,7 +90,7 @@ class Parcel:
         def resolve(overrides: Mapping[str, Any]) -> Resolved:
             require(self.given["target"], "only the client talks to this target.")
             with _loading():
-                return Resolved(merge(table, overrides), root, self.given, env)
+                return Resolved(merge(table, overrides), root, self.given, (env, found))
 
         return Site(simulator_for(env.without_twin(), threads), learner, root, resolve)
 

@@ -29,7 +29,7 @@ ROLES = ("method", "learner", "target")
 class Resolved:
     """`given` holds objects by role, which replace those that the table names.
 
-    An `env` and `parts` that exist already are not made again.
+    An env that is `loaded` with its fingerprint, and `parts` that exist, are not made again.
     """
 
     def __init__(
@@ -37,14 +37,15 @@ class Resolved:
         table: Mapping[str, Any],
         base: Path,
         given: Mapping[str, Any],
-        env: Env | None = None,
+        loaded: tuple[Env, Mapping[str, str]] | None = None,
         parts: Mapping[str, Component] | None = None,
     ) -> None:
         self.table, self.base = merge(table, {}), base
         self.given = {role: each for role, each in given.items() if each is not None}
         self.file = file = parse(StudyFile, self.table)
-        self.env = env or load_env(file.env, base)
-        self.fingerprint = fingerprint(self.env)  # now, while the files are those that were loaded
+        self.env = loaded[0] if loaded else load_env(file.env, base)
+        # Now, while the files are those that were loaded.
+        self.fingerprint = loaded[1] if loaded else fingerprint(self.env)
         require(
             file.parameters or file.prior,
             "parameters: this table is missing or empty. Name what is uncertain, such as "
@@ -65,8 +66,8 @@ class Resolved:
     def changed(self, overrides: Mapping[str, Any], method: Method | None = None) -> Resolved:
         """With the table's method or this one, and the very same env, learner and target."""
         kept = {role: self.parts[role] for role in ("learner", "target")}
-        given = self.given | {"method": method}
-        return Resolved(merge(self.table, overrides), self.base, given, self.env, kept)
+        given, loaded = self.given | {"method": method}, (self.env, self.fingerprint)
+        return Resolved(merge(self.table, overrides), self.base, given, loaded, kept)
 
     @property
     def simulated(self) -> bool:

@@ -11,7 +11,7 @@ from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
 from sim2real.errors import require
 from sim2real.policies import Parametric, Policy
-from sim2real.simulators.protocol import Rollouts, Stepper
+from sim2real.simulators.protocol import COUNTS, Rollouts, Stepper
 from sim2real.simulators.setup import Setup, for_episodes, for_replay, shaped
 from sim2real.simulators.stepped.lanes import Lanes, Plants
 from sim2real.threads import available, spread
@@ -118,7 +118,7 @@ class SteppedSimulator:
                 results[index] = work(helpers[first], *pieces[index])
 
         spread(share, range(self.threads), self.threads)
-        for key in ("simulated_steps", "episodes", "diverged"):
+        for key in COUNTS:
             setattr(self, key, sum(getattr(each, key) for each in [self, *helpers]))
         return [results[index] for index in range(len(pieces))]
 
