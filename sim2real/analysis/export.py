@@ -1,10 +1,20 @@
 """Taking a run's contents elsewhere."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from sim2real.errors import require
+from sim2real import storage
+from sim2real.env import load_env
+from sim2real.env.fingerprint import fingerprint
+from sim2real.errors import InputError, require
+from sim2real.export import Wiring, write_policy
+from sim2real.export.wiring import ENV_PARTS
 from sim2real.logs import write_csv
+from sim2real.policies import load_policy
+from sim2real.policies.files import POLICY_FILE
 from sim2real.runs import Run
+from sim2real.runs.folder import MANIFEST, read_manifest
 
 
 def export_episodes(run: Run, folder: str | Path) -> list[Path]:
@@ -20,3 +30,68 @@ def export_episodes(run: Run, folder: str | Path) -> list[Path]:
     for file, episode in files.items():
         write_csv(episode, file)
     return list(files)
+
+
+def export_policy(
+    source: Run | str | Path, format: str, out: str | Path, *, raw: bool = False
+) -> dict[str, Any]:
+    """The policy of a run or a file as "onnx" or "c". `docs/export.md` describes the result.
+
+    The file takes the observation, or with `raw` the robot's readings and the inputs.
+    """
+    if not isinstance(source, Run | str | Path):
+        return write_policy(source, None, format, out, raw=raw)
+    path = source.folder if isinstance(source, Run) else Path(source).expanduser()
+    folder, wiring, notes = _run_of(path), None, []
+    require(path.exists(), f"there is no run folder or policy file {path}. Check the path.")
+    if folder and path.is_dir():
+        _refuse_own_kind(folder)
+    policy = load_policy(path)
+    try:
+        found = _wiring(folder) if folder else None
+        if found:
+            policy.interface.check_matches(found.interface)
+        wiring = found
+    except InputError as error:
+        require(not raw, f"a raw export needs the env of {folder}, but {error}")
+        notes = [f"The run's env could not be used: {error}"]
+    written = write_policy(policy, wiring, format, out, raw=raw)
+    return written | {"left_out": [*notes, *written["left_out"]]}
+
+
+def _run_of(path: Path) -> Path | None:
+    """The run that `path` is, or that stored it as its answer or under policies/."""
+    path = path.absolute()
+    homes = [path, *[path.parent] * (path.name == POLICY_FILE)]
+    homes += [parent.parent for parent in path.parents if parent.name == "policies"]
+    return next((home for home in homes if (home / MANIFEST).is_file()), None)
+
+
+def _refuse_own_kind(folder: Path) -> None:
+    if not (folder / POLICY_FILE).exists() and any(folder.glob("policies/**/*.files")):
+        raise InputError(
+            f"the policies of the learner {read_manifest(folder)['study']['learner']['name']} "
+            "cannot be exported, since their code is not known to sim2real. It has saved them "
+            f"under {folder / 'policies'}; use that learner's own exporter."
+        )
+
+
+def _wiring(folder: Path) -> Wiring:
+    manifest = read_manifest(folder)
+    if "wiring" not in manifest:
+        return _wiring_from_code(folder, manifest)
+    with storage.reading(folder / MANIFEST):
+        return Wiring.from_json(manifest["wiring"])
+
+
+def _wiring_from_code(folder: Path, manifest: Mapping[str, Any]) -> Wiring:
+    """Older runs hold only digests of their env. It may have moved with the run, or stayed."""
+    name, moved = manifest["study"]["env"], folder / manifest["base_from_run"]
+    env = load_env(name, moved if (moved / name / "env.py").is_file() else Path(manifest["base"]))
+    now = fingerprint(env)
+    changed = [part for part in ENV_PARTS if now[part] != manifest["env"].get(part)]
+    require(
+        not changed,
+        f"the env has changed since the run, in: {', '.join(changed)}. Undo the change.",
+    )
+    return Wiring.of(env)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim2real.domain.space import Array
-from sim2real.env import Env
+from sim2real.env import Action, Env
 from sim2real.errors import InputError, require
 
 
@@ -38,9 +38,15 @@ class Interface:
 
     @classmethod
     def of(cls, env: Env) -> Interface:
-        columns = [(a.name, a.unit, *map(float, a.bounds), bool(a.increment)) for a in env.actions]
+        return cls.between(env.observations, env.actions, env.rate)
+
+    @classmethod
+    def between(
+        cls, observations: tuple[str, ...], actions: Sequence[Action], rate: float
+    ) -> Interface:
+        columns = [(a.name, a.unit, *map(float, a.bounds), bool(a.increment)) for a in actions]
         names, units, low, high, incremental = zip(*columns, strict=True)
-        return cls(env.observations, names, units, low, high, incremental, float(env.rate))
+        return cls(observations, names, units, low, high, incremental, float(rate))
 
     def read(self, observation: ArrayLike) -> Array:
         array = np.asarray(observation, float)
@@ -66,7 +72,9 @@ class Interface:
         return self.limit(middle + reach * output)
 
     def check_fits(self, env: Env) -> None:
-        theirs = Interface.of(env)
+        self.check_matches(Interface.of(env))
+
+    def check_matches(self, theirs: Interface) -> None:
         for key in ("observations", "actions", "incremental", "rate"):
             made_for, found = getattr(self, key), getattr(theirs, key)
             require(

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from sim2real.export import Wiring
 from sim2real.storage import digest
 from sim2real.study.resolved import ROLES, Resolved
 from sim2real.study.sources import locate
@@ -50,6 +51,7 @@ def manifest(
         "env": study.fingerprint,
         "space": [asdict(each) for each in space],
         "nominal": {name: study.env.parameter(name).nominal for name in space.names},
+        "wiring": Wiring.of(study.env).to_json(),
     }
 
 

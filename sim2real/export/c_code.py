@@ -1,0 +1,99 @@
+"""A `Program` as C statements. Users' text never gets here."""
+
+import textwrap
+from collections.abc import Iterable
+
+import numpy as np
+
+from sim2real.export.program import Program
+
+_CALLS = {
+    name: name for name in ["sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "floor", "rint"]
+}
+_CALLS |= {"absolute": "fabs", "arctan": "atan", "arctan2": "atan2", "power": "pow", "fmod": "fmod"}
+_FORMS = {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "negative": "-{0}",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "equal": "{0} == {1}",
+    "where": "{0} != 0.0 ? {1} : {2}",
+    # fmin and fmax would hide a NaN from the guard, as a command at its limit.
+    "minimum": "{0} < {1} || isnan({0}) ? {0} : {1}",
+    "maximum": "{0} > {1} || isnan({0}) ? {0} : {1}",
+}
+
+
+def number(value: float) -> str:
+    """A literal that reads back as the very same double."""
+    return repr(float(value)).replace("inf", "INFINITY").replace("nan", "NAN")
+
+
+def initializer(values: Iterable[float]) -> str:
+    return "{" + "\n        ".join(textwrap.wrap(", ".join(map(number, values)), 80)) + "}"
+
+
+def statements(program: Program) -> tuple[list[str], dict[str, str]]:
+    """The lines that compute the outputs, and the array in which each ends up."""
+    writer = _Writer(program)
+    for index, (operation, *args) in program.operations():
+        writer.compute(index, operation, args)
+    results = {name: writer.array(value.index) for name, value in program.outputs.items()}
+    return writer.lines, results
+
+
+class _Writer:
+    """Every value is an array, also of one entry. Compilers keep those in registers."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._names = {value.index: name for name, value in program.inputs.items()}
+        if "state" in program.inputs:
+            self._names[program.inputs["state"].index] = "state->memory"
+        self.lines: list[str] = []
+
+    def array(self, index: int) -> str:
+        if index not in self._names:
+            values, name = self._program.constants[index].ravel(), f"c{index}"
+            self.lines.append(f"static const double {name}[] = {initializer(values)};")
+            self._names[index] = name
+        return self._names[index]
+
+    def compute(self, index: int, operation: str, args: list[int]) -> None:
+        sizes, name = self._program.sizes, f"v{index}"
+        self._names[index], size = name, sizes[index]
+        if operation == "part":
+            start = int(self._program.constants[args[1]][0])
+            self.lines.append(f"const double *{name} = {self.array(args[0])} + {start};")
+            return
+        arrays = [self.array(arg) for arg in args]
+        if operation == "row":
+            self.lines.append(
+                f"const double *{name} = {arrays[0]} + {size} * (long){arrays[1]}[0];"
+            )
+            return
+        self.lines.append(f"double {name}[{size}];")
+        if operation == "join":
+            starts = np.cumsum([0, *(sizes[arg] for arg in args)])
+            for array, arg, start in zip(arrays, args, starts, strict=False):
+                self.lines.append(f"policy_copy({name} + {start}, {array}, {sizes[arg]});")
+        elif operation == "affine":
+            x, matrix, bias = arrays
+            self.lines += [
+                f"policy_copy({name}, {bias}, {size});",
+                f"for (long j = 0; j < {sizes[args[0]]}; j++)",
+                f"    for (long i = 0; i < {size}; i++)",
+                f"        {name}[i] += {x}[j] * {matrix}[j * {size} + i];",
+            ]
+        else:
+            terms = [
+                f"{a}[{'i' if sizes[k] > 1 else 0}]" for a, k in zip(arrays, args, strict=True)
+            ]
+            form = _FORMS.get(operation) or f"{_CALLS[operation]}({', '.join(['{}'] * len(args))})"
+            place = f"for (long i = 0; i < {size}; i++) {name}[i]" if size > 1 else f"{name}[0]"
+            self.lines.append(f"{place} = {form.format(*terms)};")

@@ -1,0 +1,135 @@
+"""One control step as a list of operations on vectors, which each format renders.
+
+It is a `Tape`, so the library's own formulas (activations, limits, the velocity filter) record
+themselves onto it. A value of size 1 broadcasts against a longer one.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.graph import Expr, Graph, Node, Tape, arguments
+from sim2real.math import Value, floor, maximum, where
+
+Rewrites: TypeAlias = Mapping[str, Callable[..., Value]]
+"""Operations that a format lacks, in terms of those that it has."""
+
+
+def _floor_divide(a: Expr, b: Expr) -> Value:
+    # NumPy's way, by the exact remainder: 1 // 0.1 is 9, where floor(1 / 0.1) is 10.
+    rest = a.tape.apply("fmod", a, b)
+    near = (a - rest) / b - (rest != 0) * ((b < 0) != (rest < 0))
+    whole = floor(near) + (near - floor(near) > 0.5)
+    return where(b == 0, a / b, where(near == 0, 0 * (a / b), whole))
+
+
+_SHARED: Rewrites = {
+    "floor_divide": _floor_divide,
+    "sign": lambda x: where(x == x, (x > 0) - (x < 0), x),
+    "not_equal": lambda a, b: 1 - (a == b),
+    "logical_not": lambda a: a == 0,
+    "logical_and": lambda a, b: (a != 0) * (b != 0),
+    "logical_or": lambda a, b: maximum(a != 0, b != 0),
+}
+
+
+class Program(Tape):
+    """Beside a graph's operations it has `fmod`, `affine`, `part`, `join` and `row`."""
+
+    limit = sys.maxsize
+
+    def __init__(self, rewrites: Rewrites) -> None:
+        super().__init__()
+        self._rewrites = {**_SHARED, **rewrites}
+        self.sizes: dict[int, int] = {}
+        self.constants: dict[int, Array] = {}
+        self.inputs: dict[str, Expr] = {}
+        self.outputs: dict[str, Expr] = {}
+        self._kept: dict[int, Expr] = {}
+        self._state = self._sized(0, "read", "state")
+        self._started: Expr | None = None
+
+    def size(self, value: Expr) -> int:
+        return self.sizes[value.index]
+
+    def read(self, name: str, size: int) -> Expr:
+        self.inputs[name] = self._sized(size, "read", name)
+        return self.inputs[name]
+
+    def lift(self, value: Value) -> Expr:
+        """Constants may be vectors, or the matrices of `affine` and `row`."""
+        if isinstance(value, Expr):
+            return value
+        array = np.atleast_1d(np.asarray(value, float))
+        constant = self._sized(array.shape[-1], "constant", array.shape, array.tobytes())
+        self.constants[constant.index] = array
+        return constant
+
+    def apply(self, operation: str, *args: Value) -> Expr:
+        values = [self.lift(arg) for arg in args]
+        if operation in self._rewrites:
+            return self._rewrites[operation](*values)
+        return self._record(max(map(self.size, values)), operation, *values)
+
+    def evaluate(self, graph: Graph, values: Mapping[str, Value]) -> Expr:
+        """The outputs of `graph` as one vector."""
+        return self.join(list(graph({k: self.lift(v) for k, v in values.items()}).values()))
+
+    def affine(self, x: Expr, matrix: Array, bias: Array) -> Expr:
+        return self._record(matrix.shape[1], "affine", x, matrix, bias)
+
+    def row(self, table: Array, index: Expr) -> Expr:
+        return self._record(table.shape[1], "row", table, index)
+
+    def part(self, x: Expr, start: int, size: int) -> Expr:
+        return x if size == self.size(x) else self._record(size, "part", x, (start, start + size))
+
+    def entries(self, x: Expr) -> list[Expr]:
+        return [self.part(x, start, 1) for start in range(self.size(x))]
+
+    def join(self, pieces: Sequence[Value]) -> Expr:
+        values = [self.lift(piece) for piece in pieces]
+        size = sum(map(self.size, values))
+        return values[0] if len(values) == 1 else self._record(size, "join", *values)
+
+    def recall(self, size: int) -> Expr:
+        """What `keep` stored here one step ago, or zeros in an episode's first step."""
+        start = self.size(self._state)
+        self.sizes[self._state.index] += size
+        slot = self._record(size, "part", self._state, (start, start + size))
+        self._kept[slot.index] = slot
+        return slot
+
+    def keep(self, slot: Expr, value: Value) -> None:
+        self._kept[slot.index] = self.lift(value)
+
+    def after_start(self, later: Value, first: Value) -> Expr:
+        """`first` in an episode's first step, and then `later`."""
+        if self._started is None:
+            self._started = self.recall(1)
+            self.keep(self._started, 1.0)
+        return self.apply("where", self._started, later, first)
+
+    def finish(self, outputs: Mapping[str, Expr]) -> None:
+        self.outputs = dict(outputs)
+        if self._kept:
+            self.inputs["state"] = self._state
+            self.outputs["next_state"] = self.join(list(self._kept.values()))
+
+    def operations(self) -> list[tuple[int, Node]]:
+        """Those that the outputs need, in order, each with its index."""
+        needed = self.needed_for([x.index for x in self.outputs.values()], stop=lambda _: False)
+        return [(index, self.nodes[index]) for index in needed if arguments(self.nodes[index])]
+
+    def _record(self, size: int, operation: str, *args: Value) -> Expr:
+        return self._sized(size, operation, *(self.lift(arg).index for arg in args))
+
+    def _sized(self, size: int, *node: Any) -> Expr:
+        value = self.add(*node)
+        self.sizes[value.index] = size
+        return value

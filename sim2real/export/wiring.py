@@ -1,0 +1,84 @@
+"""What lies around a policy on a robot, as data, so that an export needs none of the env's code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from math import inf
+from typing import Any
+
+from sim2real import storage
+from sim2real.env import Action, Env, Gym
+from sim2real.graph import Graph
+from sim2real.policies import Interface
+
+ENV_PARTS = ("observation", "states", "actions", "inputs", "rate", "sensor_rate", "velocity_filter")
+"""The parts of an env's fingerprint that its wiring depends on."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """`readings` and `inputs` map names to units, and `derived` each velocity to its reading.
+
+    `lag` is that of the velocity filter in s, and `rate` that of the control steps in Hz.
+    """
+
+    readings: Mapping[str, str]
+    derived: Mapping[str, str]
+    lag: float
+    readings_per_step: int
+    inputs: Mapping[str, str]
+    observation: Graph
+    actions: tuple[Action, ...]
+    rate: float
+
+    @classmethod
+    def of(cls, env: Env) -> Wiring:
+        graph = env.graphs["observation"]
+        readings = {state.name: state.unit for state in env.measured}
+        derived = {name: source for name, source in env.derived.items() if name in graph.reads}
+        if isinstance(env.dynamics, Gym):  # its reward, seed and inner state count as measured
+            kept = {*env.dynamics.observations, *graph.reads, *derived.values()}
+            readings = {name: unit for name, unit in readings.items() if name in kept}
+        return cls(
+            readings=readings,
+            derived=derived,
+            lag=float(env.velocity_filter),
+            readings_per_step=env.readings_per_step,
+            inputs={each.name: each.unit for each in env.inputs},
+            observation=graph,
+            actions=tuple(env.actions),
+            rate=float(env.rate),
+        )
+
+    @property
+    def interface(self) -> Interface:
+        """That of a policy for this wiring."""
+        return Interface.between(tuple(self.observation.outputs), self.actions, self.rate)
+
+    @property
+    def observation_units(self) -> list[str]:
+        """Known for an entry that is a bare signal, and otherwise empty."""
+        units = {**self.readings, **self.inputs, **{a.name: a.unit for a in self.actions}}
+        units |= {name: f"{units[of]}/s" for name, of in self.derived.items() if units[of]}
+        nodes = [self.observation.nodes[index] for index in self.observation.outputs.values()]
+        return [units.get(node[1], "") if node[0] == "read" else "" for node in nodes]
+
+    def to_json(self) -> dict[str, Any]:
+        # JSON has no infinity. The graph is text, since indented it would take five lines a node.
+        actions = [
+            {key: "inf" if value == inf else value for key, value in asdict(action).items()}
+            for action in self.actions
+        ]
+        graph = storage.to_json(self.observation.to_json(), None)
+        return vars(self) | {"observation": graph, "actions": actions}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Wiring:
+        actions = tuple(
+            Action(**each | {key: inf for key in ("slew", "increment") if each[key] == "inf"})
+            for each in data["actions"]
+        )
+        graph = Graph.from_json(json.loads(data["observation"]))
+        return cls(**{**data, "observation": graph, "actions": actions})
