@@ -84,6 +84,6 @@ def _left_out(wiring: Wiring | None, raw: bool, format: str) -> list[str]:
         sentences.append("Nothing guards against NaN: check that inputs and outputs are finite.")
     return [
         *sentences,
-        "Timing, calibration, the env's failure test and the safe command at the end of an episode "
-        "are left to the caller.",
+        "Timing, calibration, walls and limits on states, the env's failure test and the safe "
+        "command at the end of an episode are left to the caller.",
     ]

@@ -34,7 +34,8 @@ def write_policy(
         "hold. Export its run folder, or leave out --raw.",
     )
     _check_place(file)
-    program = record_step(policy, interface, wiring, raw, FORMATS[format].REWRITES)
+    with np.errstate(all="ignore"):  # constants are computed now, also in a discarded branch
+        program = record_step(policy, interface, wiring, raw, FORMATS[format].REWRITES)
     # Differences of readings, and commands that add up, need the digits of a float64.
     adds_up = wiring and any(action.increment or action.slew for action in wiring.actions)
     single = format == "onnx" and not raw and not adds_up and fits_single(policy)

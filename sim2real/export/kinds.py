@@ -14,8 +14,8 @@ from sim2real.policies.chirp import Playback
 from sim2real.policies.layers import ACTIVATIONS, unpack
 from sim2real.policies.primitive import WIDTH
 
-SINGLE_UP_TO = 100.0
-"""The largest terms that a float32 model may cancel. Rounding them costs under 1e-5."""
+SINGLE_UP_TO = 300.0
+"""How far a float32 model may magnify its rounding: to about 1e-5 of an action's range."""
 
 
 def fits_single(policy: object) -> bool:
@@ -25,10 +25,11 @@ def fits_single(policy: object) -> bool:
     """
     if not isinstance(policy, Network | Recurrent):
         return False
-    matrix, bias = _layers(policy)[0]
+    (matrix, bias), *later = _layers(policy)
+    gain = np.prod([max(1, *np.linalg.norm(each, axis=0)) for each, _ in later])
     typical = np.resize(abs(policy.offset / policy.scale) + 1, len(matrix))
     middle, reach = policy.interface.output_map
-    terms = [*(typical @ abs(matrix) + abs(bias)), *(abs(middle) / reach)]
+    terms = [*(gain * (typical @ abs(matrix) + abs(bias))), *(abs(middle) / reach)]
     return bool(np.max(terms) <= SINGLE_UP_TO)
 
 

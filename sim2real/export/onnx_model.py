@@ -117,7 +117,7 @@ class _Graph:
         if operation == "row":
             return node("GatherND", first, node("Cast", *rest, to=types.INT64))
         if operation == "where":
-            return node("Where", node("Equal", first, self._constant([0])), *reversed(rest))
+            return self._where(*names)
         if operation == "fmod":
             return node("Mod", *names, fmod=1)
         if operation == "rough_arctan":
@@ -125,6 +125,13 @@ class _Graph:
         if operation in _TESTS:
             return node("Cast", node(_TESTS[operation], *names), to=self.element)
         return node(_NATIVE[operation], *names)
+
+    def _where(self, condition: str, if_true: str, if_false: str) -> str:
+        # onnxruntime's Where turns -0.0 into 0.0 in its first branch, which would flip an arctan2.
+        node, one = self._node, self._constant([1])
+        no = node("Equal", condition, self._constant([0]))
+        yes = node("Xor", no, self._constant([True], "bool"))
+        return node("Mul", node("Where", no, one, if_true), node("Where", yes, one, if_false))
 
     def _name(self, index: int) -> str:
         if index not in self._names:
