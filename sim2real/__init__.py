@@ -10,8 +10,21 @@ from sim2real.version import __version__
 
 if TYPE_CHECKING:
     from sim2real import plots
+    from sim2real.analysis.export import export_policy
     from sim2real.domain import Parameter
-    from sim2real.env import Action, Controller, Env, Gym, Input, Mjcf, State, Twin, load_env
+    from sim2real.env import (
+        Action,
+        Controller,
+        Env,
+        Gym,
+        Hardware,
+        Input,
+        Mjcf,
+        State,
+        Twin,
+        Wall,
+        load_env,
+    )
     from sim2real.episodes import Episode
     from sim2real.errors import InputError, Sim2RealError, TargetFault
     from sim2real.policies import load_policy
@@ -24,6 +37,7 @@ __all__ = [
     "Env",
     "Episode",
     "Gym",
+    "Hardware",
     "Input",
     "InputError",
     "Mjcf",
@@ -34,7 +48,9 @@ __all__ = [
     "Study",
     "TargetFault",
     "Twin",
+    "Wall",
     "__version__",
+    "export_policy",
     "load_env",
     "load_policy",
     "new_env",
@@ -45,6 +61,8 @@ __all__ = [
 _HOMES = {
     "domain": ("Parameter",),
     "env": ("Action", "Controller", "Env", "Gym", "Input", "Mjcf", "State", "Twin", "load_env"),
+    "env.hardware": ("Hardware", "Wall"),
+    "analysis.export": ("export_policy",),
     "episodes": ("Episode",),
     "errors": ("InputError", "Sim2RealError", "TargetFault"),
     "policies": ("load_policy",),

@@ -17,9 +17,12 @@ from sim2real.errors import require, unknown
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
+"""An episode that is scored is written in format 1, which knows no other outcomes."""
 
-Outcome = Literal["complete", "failed", "diverged"]
+Outcome = Literal["complete", "failed", "diverged", "broken", "redone"]
+UNSCORED = ("broken", "redone")
+"""Attempts on a robot that cost an episode, but say nothing about the policy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +32,14 @@ class Episode:
     `columns` holds arrays of equal length by name: `time`, the signals, inputs and actions, and
     `reward`. A row is a state, the command sent from then on, and the reward which that earned.
     The last row holds the final state, with NaN for command and reward.
+    `notes` holds what else is known of an episode on a robot, such as the `cause` of a fault.
     """
 
     score: float
     outcome: Outcome = "complete"
     success: bool | None = None
     columns: Mapping[str, NDArray[np.float64]] = field(default_factory=dict, repr=False)
+    notes: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         require(isfinite(self.score), f"an episode's score must be finite, not {self.score}.")
@@ -46,18 +51,28 @@ class Episode:
 
         return pd.DataFrame(self.columns)
 
-    def save(self, path: Path) -> None:
+    @property
+    def header(self) -> dict[str, Any]:
+        """All but the columns."""
         header = {"score": float(self.score), "outcome": self.outcome, "success": self.success}
+        return header | ({"notes": dict(self.notes)} if self.notes else {})
+
+    @classmethod
+    def of(cls, header: Mapping[str, Any], columns: Mapping[str, NDArray[np.float64]]) -> Episode:
+        fields = header["score"], header["outcome"], header["success"]
+        return cls(*fields, columns, header.get("notes", {}))
+
+    def save(self, path: Path) -> None:
         arrays = {f"column/{name}": np.asarray(a, float) for name, a in self.columns.items()}
-        storage.write_npz(path, {"format": FORMAT, **header}, arrays)
+        version = FORMAT if self.outcome in UNSCORED else 1
+        storage.write_npz(path, {"format": version, **self.header}, arrays)
 
     @classmethod
     def load(cls, path: Path) -> Episode:
         header, arrays = storage.read_npz(path)
         storage.check_format(path, header, FORMAT)
-        columns = {name.removeprefix("column/"): array for name, array in arrays.items()}
         with storage.reading(path):
-            return cls(header["score"], header["outcome"], header["success"], columns)
+            return cls.of(header, {k.removeprefix("column/"): a for k, a in arrays.items()})
 
 
 def interval(values: Sequence[float]) -> dict[str, Any]:

@@ -36,6 +36,23 @@ class TargetFault(Sim2RealError):
     exit_status = 3
 
 
+class PolicyFault(InputError):
+    """On a robot, the policy raised an error or gave no finite action."""
+
+
+class Aborted(Sim2RealError):
+    """The operator has ended the command."""
+
+    exit_status = 130
+
+    def __str__(self) -> str:
+        return f"stopped: {super().__str__()} The same command goes on from here."
+
+
+class Waiting(Exception):
+    """A person has to bring episodes first. Its arguments say what is needed, and where."""
+
+
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """The message for a name that does not exist, with the nearest one that does."""
     names = list(valid)
@@ -45,7 +62,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     return f"unknown {kind} {name!r}.{guess} Valid: {', '.join(shown) or 'none'}."
 
 
-def explained(error: Exception) -> str:
+def explained(error: BaseException) -> str:
     """An expected error's message, or another's kind and place."""
     if isinstance(error, Sim2RealError):
         return str(error)

@@ -31,7 +31,7 @@ def _as_number(test: Callable[..., Value]) -> Callable[..., Value]:
 
 
 _UFUNCS = "sin cos tan arctan arctan2 exp log sqrt tanh sign floor rint minimum maximum power"
-# Operators are some ten times faster than NumPy's functions on a robot's single readings.
+# Operators are some ten times faster than NumPy's functions on single numbers.
 OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "subtract": operator.sub,

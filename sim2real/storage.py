@@ -1,5 +1,6 @@
 """Files that are either whole or absent, and that hold data only: JSON and npz, never a pickle."""
 
+import codecs
 import hashlib
 import io
 import json
@@ -20,6 +21,8 @@ from sim2real.errors import InputError, StorageError, require
 PARTIAL = ".partial"
 """The suffix of a file that is still being written."""
 
+MAX_TEXT = 1_000_000
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
@@ -31,6 +34,11 @@ def writing(path: Path) -> Iterator[None]:
             f"cannot write {path}: {error.strerror or error}. Free some space or check the path "
             "and its permissions, then run the same command again. Finished work is kept."
         ) from error
+
+
+def expanded(path: str | Path) -> Path:
+    """With ~ for a home folder. Like a shell, it leaves the name of an unknown user as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -90,6 +98,22 @@ def reading(path: Path) -> Iterator[None]:
 def read_bytes(path: Path) -> bytes:
     with reading(path):
         return path.read_bytes()
+
+
+def read_text(file: Path) -> str:
+    """A file that a person writes: UTF-8 or UTF-16 with a BOM, and any kind of line end."""
+    with reading(file), file.open("rb") as stream:
+        data = stream.read(MAX_TEXT + 1)
+    require(len(data) <= MAX_TEXT, f"{file} is over 1 MB, so it is not the file meant here.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise InputError(
+            f"{file}, line {line}: this is not UTF-8 text. Save it as UTF-8."
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> Any:

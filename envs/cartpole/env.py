@@ -4,6 +4,8 @@ from sim2real import Action, Env, Mjcf, Parameter, Twin
 from sim2real.env import Names
 from sim2real.math import Value, cos, exp, pi, sin, wrap
 
+from .hardware import HARDWARE
+
 POLE_MASS = 0.125
 
 
@@ -38,6 +40,7 @@ env = Env(
     success_hold=1.0,
     solved=160,
     unstable=lambda s: cos(s.pole_pos) < -0.9,
+    hardware=HARDWARE,
     twin=Twin(
         {
             "pole_length_factor": 1.25,

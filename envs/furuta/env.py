@@ -7,6 +7,7 @@ from sim2real import Action, Controller, Env, Parameter, State, Twin
 from sim2real.env import Names
 from sim2real.math import Value, atan2, clip, cos, exp, pi, sin, where, wrap
 
+from .hardware import HARDWARE
 from .twin import HIDDEN_VALUES, MujocoQube
 
 DEGREE = pi / 180
@@ -118,6 +119,7 @@ env = Env(
     solved=480,
     unstable=lambda s: cos(s.pole_angle) < -0.9,
     twin=Twin(HIDDEN_VALUES, plant=MujocoQube),
+    hardware=HARDWARE,
     controllers={
         "swing-up": Controller(
             swing_up,

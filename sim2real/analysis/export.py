@@ -20,7 +20,7 @@ from sim2real.runs.folder import MANIFEST, read_manifest
 def export_episodes(run: Run, folder: str | Path) -> list[Path]:
     """Each target episode that has columns, as a CSV file named after its step."""
     files = {
-        Path(folder).expanduser() / f"{name.replace('/', '-')}.csv": episode
+        storage.expanded(folder) / f"{name.replace('/', '-')}.csv": episode
         for name, episode in run.episodes.items()
         if episode.columns
     }
@@ -41,7 +41,7 @@ def export_policy(
     """
     if not isinstance(source, Run | str | Path):
         return write_policy(source, None, format, out, raw=raw)
-    path = source.folder if isinstance(source, Run) else Path(source).expanduser()
+    path = source.folder if isinstance(source, Run) else storage.expanded(source)
     folder, wiring, notes = _run_of(path), None, []
     require(path.exists(), f"there is no run folder or policy file {path}. Check the path.")
     if folder and path.is_dir():

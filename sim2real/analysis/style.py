@@ -36,7 +36,7 @@ def check_picture(path: str | Path) -> None:
 def save(fig: Figure, path: str | Path) -> None:
     buffer = io.BytesIO()
     fig.savefig(buffer, format=Path(path).suffix[1:].lower(), dpi=130)
-    storage.write_bytes(Path(path).expanduser(), buffer.getvalue())
+    storage.write_bytes(storage.expanded(path), buffer.getvalue())
 
 
 def tidy(axes: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> None:

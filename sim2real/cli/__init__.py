@@ -1,12 +1,14 @@
 """The command line: parse, call the library, print."""
 
 import json
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 
 from sim2real.cli.arguments import parser
-from sim2real.errors import Sim2RealError
+from sim2real.errors import Sim2RealError, TargetFault
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,17 +16,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from sim2real.cli import commands  # only now, so that --help needs no NumPy
 
-        with redirect_stdout(sys.stderr):  # a print in a user's file must not spoil the JSON
-            result, text = getattr(commands, f"{arguments.command}_command")(arguments)
+        # A print in a user's file must not spoil the JSON.
+        with redirect_stdout(sys.stderr), _terminable():
+            name = arguments.command.replace("-", "_")
+            result, text = getattr(commands, f"{name}_command")(arguments)
     except Sim2RealError as error:
-        print(f"sim2real: {error}", file=sys.stderr)
+        _complain(str(error), error)
         return error.exit_status
-    except KeyboardInterrupt:
-        hint = " The same command resumes the run." if "seed" in arguments else ""
-        print(f"\nsim2real: interrupted. Finished work is kept.{hint}", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        resumes = arguments.command in ("run", "record", "identify", "compare")
+        hint = " Finished work is kept." + " The same command resumes the run." * resumes
+        _complain("interrupted." + hint * (arguments.command != "serve"), error)
         return 130
     if arguments.json:
         for warning in result.get("warnings", ()):
             print(f"Warning: {warning}", file=sys.stderr)
     print(json.dumps(result) if arguments.json else text)
-    return 0
+    return TargetFault.exit_status if result.get("errors") else 0
+
+
+def _complain(text: str, error: BaseException) -> None:
+    print(f"sim2real: {text}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    """SIGTERM acts like Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

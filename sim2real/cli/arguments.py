@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 
 from sim2real.version import __version__
 
@@ -73,10 +74,21 @@ def parser() -> ArgumentParser:
     logs.add_argument("file", metavar="FILE")
     logs.add_argument("--study", metavar="STUDY", help="apply this study's env and [logs] table")
 
-    export = command("export", "write a run's target episodes as CSV files")
-    export.add_argument("folder", metavar="DIR")
-    export.add_argument("--format", choices=["csv"], required=True)
-    export.add_argument("--out", metavar="FOLDER", required=True)
+    export = command("export", "write a run's policy as ONNX or C, or its episodes as CSV")
+    export.add_argument("folder", metavar="DIR", help="a run, or a policy's file")
+    export.add_argument("--format", choices=["onnx", "c", "csv"], required=True)
+    export.add_argument("--out", metavar="FILE", required=True, help="for csv, a folder")
+    export.add_argument(
+        "--raw", action="store_true", help="take readings: build in the filter and the observation"
+    )
+
+    robot = command("check-robot", "nudge a study's robot, and report rate, latency and errors")
+    serve = command("serve", "put a study's twin behind the quanser protocol, for rehearsal")
+    for sub in (robot, serve):
+        sub.add_argument("study", metavar="STUDY", help="a study file, or a name from `list`")
+    share = "the nudge's share of each action's reach (default: 0.1)"
+    robot.add_argument("--amplitude", metavar="A", type=float, default=0.1, help=share)
+    _serving(serve.add_argument)
 
     status = command("status", "summarise a run, finished or not")
     status.add_argument("folder", metavar="DIR")
@@ -87,7 +99,7 @@ def parser() -> ArgumentParser:
         "--episodes", metavar="N", type=int, help="default: as many as the verdict"
     )
 
-    for sub in (run, record, identify, compare, robustness, check, logs, evaluate):
+    for sub in (run, record, identify, compare, robustness, check, logs, evaluate, robot, serve):
         sub.add_argument(
             "--set",
             metavar="KEY=VALUE",
@@ -95,10 +107,8 @@ def parser() -> ArgumentParser:
             default=[],
             help="override a key of the study, such as target.episodes=150 (repeatable)",
         )
-    for sub in (run, record, compare, evaluate):
-        sub.add_argument(
-            "--yes", action="store_true", help="skip operator prompts (held-out has none)"
-        )
+    for sub in (run, record, compare, evaluate, robot):
+        sub.add_argument("--yes", action="store_true", help="let a robot move without asking")
 
     command("list", "list the bundled envs, studies, methods, learners and targets")
 
@@ -110,3 +120,17 @@ def parser() -> ArgumentParser:
     )
     origin.add_argument("--mjcf", metavar="FILE", help="build it around this MuJoCo model")
     return root
+
+
+def _serving(add: Callable[..., object]) -> None:
+    add("--port", metavar="N", type=int, help="default: 9095; 0 takes any free one")
+    add("--host", metavar="ADDRESS", help="where to listen (default: 127.0.0.1)")
+    add("--rate", metavar="HZ", type=float, help="frames a second (default: the env's sensor rate)")
+    add("--frame", metavar="N", type=int, help="send only the first N signals")
+    add("--lock-step", action="store_true", help="one frame per command, as fast as they come")
+    add("--stream", action="store_true", help="send frames without waiting for commands")
+    add("--jitter", metavar="S", type=float, help="delay each frame by up to so many seconds")
+    add("--fault", choices=["split", "join", "silent", "vanish", "nan", "freeze"], help="once")
+    add("--after", metavar="S", type=float, help="seconds of frames before the fault (default: 0)")
+    add("--seconds", metavar="S", type=float, help="end after so long (default: a day)")
+    add("--seed", metavar="N", type=int, help="for the encoders' offsets and the noise")

@@ -11,12 +11,14 @@ Result: TypeAlias = tuple[dict[str, Any], str]
 
 
 def run_command(arguments: Namespace) -> Result:
-    return _summary(_study(arguments).run(arguments.out))
+    return _summary(_study(arguments).run(arguments.out, yes=arguments.yes))
 
 
 def record_command(arguments: Namespace) -> Result:
     settings = arguments.policy, arguments.episodes, arguments.out
-    return _summary(_study(arguments).record(*settings, amplitude=arguments.amplitude))
+    return _summary(
+        _study(arguments).record(*settings, amplitude=arguments.amplitude, yes=arguments.yes)
+    )
 
 
 def identify_command(arguments: Namespace) -> Result:
@@ -28,8 +30,11 @@ def compare_command(arguments: Namespace) -> Result:
     from sim2real.analysis.style import save
 
     arguments.set.append("method.name=nominal")  # the file's own need not suit the budget
-    run = _study(arguments).compare(arguments.methods, arguments.seeds, arguments.out)
-    save(sim2real.plots.comparison(run), run.folder / "comparison.png")
+    run = _study(arguments).compare(
+        arguments.methods, arguments.seeds, arguments.out, yes=arguments.yes
+    )
+    if run.summary["state"] == "finished":
+        save(sim2real.plots.comparison(run), run.folder / "comparison.png")
     return _summary(run)
 
 
@@ -67,10 +72,30 @@ def logs_command(arguments: Namespace) -> Result:
 def export_command(arguments: Namespace) -> Result:
     from sim2real.analysis.export import export_episodes
 
+    if arguments.format != "csv":
+        found = sim2real.export_policy(
+            arguments.folder, arguments.format, arguments.out, raw=arguments.raw
+        )
+        return found, text.export(found)
     files = [
         str(file) for file in export_episodes(sim2real.open_run(arguments.folder), arguments.out)
     ]
     return {"files": files}, f"Wrote {len(files)} episodes to {arguments.out}."
+
+
+def check_robot_command(arguments: Namespace) -> Result:
+    study = sim2real.Study.load(arguments.study, _overrides(arguments))
+    found = study.check_robot(arguments.amplitude, yes=arguments.yes)
+    return found, text.robot(found)
+
+
+def serve_command(arguments: Namespace) -> Result:
+    from sim2real.targets.serving import Serving
+
+    arguments.set.append("target.name=held-out")
+    given = {key: getattr(arguments, key) for key in Serving.model_fields}
+    found = _study(arguments).serve(**{key: x for key, x in given.items() if x is not None})
+    return found, f"Served {len(found['clients'])} clients."
 
 
 def status_command(arguments: Namespace) -> Result:
@@ -79,7 +104,11 @@ def status_command(arguments: Namespace) -> Result:
 
 def evaluate_command(arguments: Namespace) -> Result:
     run = sim2real.open_run(arguments.folder)
-    result = sim2real.Study.of(run, _overrides(arguments)).evaluate(run, arguments.episodes)
+    result = sim2real.Study.of(run, _overrides(arguments)).evaluate(
+        run, arguments.episodes, yes=arguments.yes
+    )
+    if result.get("waiting"):
+        return result, text.waiting(result)
     return result, text.returns(
         {"new episodes": result["policy"], "with earlier ones": result["pooled"]}
     )

@@ -1,6 +1,7 @@
 """Results as text for a terminal."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,49 @@ def check(found: Mapping[str, Any]) -> str:
             *(f"Warning: {warning}" for warning in found["warnings"]),
         ]
     )
+
+
+def robot(found: Mapping[str, Any]) -> str:
+    parts = []
+    if found["rate"]:
+        rows = [["Milliseconds", "median", "99%", "most"]] + [
+            [f"  {label}", *(_number(1e3 * value) for value in found["latency"][key].values())]
+            for key, label in {"step": "per step", "own": "from reading to command"}.items()
+        ]
+        late = "" if found["errors"] else f", and {found['missed_deadlines']} missed deadlines"
+        parts += [
+            f"{found['rate']:.4g} steps a second for the env's {found['expected_rate']:g}{late}."
+        ]
+        parts.append(table(rows))
+    if answers := {name: r for name, r in found["actions"].items() if r["signal"]}:
+        rows = [["Action", "moved", "after ms", "by", "in the simulator"]] + [
+            [
+                f"  {name}",
+                r["signal"],
+                *map(_number, (1e3 * r["delay"], r["change"], r["expected"])),
+            ]
+            for name, r in answers.items()
+        ]
+        parts.append(table(rows))
+    parts += [f"Warning: {warning}" for warning in found["warnings"]]
+    errors = "\n".join(f"Error: {error}" for error in found["errors"])
+    return "\n\n".join([*parts, errors or "The adapter keeps its contract."])
+
+
+def export(found: Mapping[str, Any]) -> str:
+    left_out = [_repairs("Not included", found["left_out"])] if found["left_out"] else []
+    return "\n".join([f"Wrote {found['file']}, to be run at {found['rate']:g} Hz.", *left_out])
+
+
+def waiting(found: Mapping[str, Any]) -> str:
+    episodes: dict[tuple[str, str], list[str]] = {}
+    for need in found["waiting"]:
+        episodes.setdefault((need["folder"], need["needs"]), []).append(need["episode"])
+    lines = [
+        f"Waiting for a {what} of {', '.join(names)} in {Path(found['run'], folder)}"
+        for (folder, what), names in episodes.items()
+    ]
+    return "\n".join([*lines, "README.txt there says how. Then run the same command again."])
 
 
 def robustness(found: Mapping[str, Any]) -> str:
@@ -160,6 +204,8 @@ def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
     if repairs := s.get("repairs"):
         parts.append("\n".join(_repairs(f"Repaired in {name}", r) for name, r in repairs.items()))
     parts += [f"Warning: {warning}" for warning in s["warnings"]]
+    if s["state"] == "waiting":
+        parts.append(waiting(s))
     if s["state"] == "interrupted":
         parts.append("The command that started this run resumes it.")
     return "\n\n".join(parts)

@@ -4,6 +4,7 @@ from sim2real.env.declarations import Action, Controller, Input, Plant, State, T
 from sim2real.env.definition import Env
 from sim2real.env.folders import load_env
 from sim2real.env.gym import Gym
+from sim2real.env.hardware import Hardware, Wall
 from sim2real.env.mjcf import Mjcf
 from sim2real.env.tracing import Names
 
@@ -12,11 +13,13 @@ __all__ = [
     "Controller",
     "Env",
     "Gym",
+    "Hardware",
     "Input",
     "Mjcf",
     "Names",
     "Plant",
     "State",
     "Twin",
+    "Wall",
     "load_env",
 ]

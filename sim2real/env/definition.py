@@ -13,6 +13,7 @@ from sim2real.domain import Parameter
 from sim2real.domain.space import Array
 from sim2real.env.checks import check_kinds, check_names, check_substeps, check_timing
 from sim2real.env.declarations import Action, Controller, Input, State, Twin, ends
+from sim2real.env.hardware import Hardware
 from sim2real.env.patterns import select
 from sim2real.env.physics import Physics
 from sim2real.env.signal_path import MAX_DELAY
@@ -53,6 +54,7 @@ class Env:
     action_delay: float = 0.0
     twin: Twin | None = None
     controllers: Mapping[str, Controller] = field(default_factory=dict)
+    hardware: Hardware = field(default_factory=Hardware)
     description: str = ""
 
     graphs: Mapping[str, Graph] = field(init=False)
@@ -67,6 +69,8 @@ class Env:
         check_names(self)
         check_timing(self)
         check_substeps(self)
+        require(isinstance(self.hardware, Hardware), "hardware must be a Hardware(...).")
+        self.hardware.check(self)
         if self.twin:
             self.domains(self.twin.parameters)
         object.__setattr__(self, "graphs", self._trace())

@@ -5,6 +5,7 @@ from typing import Any
 
 from sim2real.env.declarations import Twin
 from sim2real.env.definition import Env
+from sim2real.env.hardware import Hardware
 from sim2real.storage import digest
 
 _SETTINGS = (
@@ -24,7 +25,7 @@ def fingerprint(env: Env) -> dict[str, str]:
     if env.physics:
         parts["model"] = env.physics.identity()
     if env.twin:
-        parts["twin"] = [dict(env.twin.parameters), _plant_files(env.twin)]
+        parts["twin"] = [dict(env.twin.parameters), _plant_files(env.twin, env.hardware)]
     return {name: digest(part) for name, part in parts.items()}
 
 
@@ -38,8 +39,11 @@ def _declared(part: Any) -> dict[str, Any]:
     return {f.name: _number(values[f.name]) for f in fields(part) if values[f.name] != f.default}
 
 
-def _plant_files(twin: Twin) -> list[str]:
-    """A plant is not traced, so the text of its files and of the models beside it stands for it."""
-    files = twin.sources
+def _plant_files(twin: Twin, hardware: Hardware) -> list[str]:
+    """A plant is not traced, so the text of its files and of the models beside it stands for it.
+
+    A robot's routines are left out: mending a calibration must not cost a run its episodes.
+    """
+    files = [file for k, file in enumerate(twin.sources) if not k or file not in hardware.sources]
     files += sorted(files[0].parent.glob("*.xml")) if files else []
     return [file.read_text(encoding="utf-8-sig", errors="replace") for file in files]

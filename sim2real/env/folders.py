@@ -12,6 +12,7 @@ from sim2real.env.declarations import USER_PACKAGE
 from sim2real.env.definition import Env
 from sim2real.env.gym import Gym
 from sim2real.errors import InputError, Sim2RealError, require, unknown
+from sim2real.storage import expanded
 
 
 def bundled_envs() -> dict[str, Path]:
@@ -23,7 +24,7 @@ def bundled_envs() -> dict[str, Path]:
 
 def find_env(name: str | Path, base: Path = Path()) -> Path:
     """A folder relative to `base` if it holds an `env.py`, or else a bundled env."""
-    folder, bundled = base / Path(name).expanduser(), bundled_envs()
+    folder, bundled = base / expanded(name), bundled_envs()
     if (folder / "env.py").is_file():
         return folder.resolve()
     require(

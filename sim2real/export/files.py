@@ -27,7 +27,7 @@ def write_policy(
     command. An earlier export in that place is replaced, and any other file is refused.
     """
     require(format in FORMATS, unknown("format", format, FORMATS))
-    interface, file = _interface(policy, wiring), Path(file).expanduser()
+    interface, file = _interface(policy, wiring), storage.expanded(file)
     require(
         wiring or not raw,
         "a raw export needs the env's readings and observation, which a policy alone does not "

@@ -18,3 +18,7 @@ def check_size(name: str, size: int, limit: int, state: str = "") -> None:
         f"{name} is over the limit of {limit / 1e6:g} MB{state}. "
         "Split it into several logs, or save only the columns that the env needs.",
     )
+
+
+LOG_SUFFIXES = (".csv", ".tsv", ".npz", ".mat", ".json", ".jsonl")
+"""What counts as a log among the files of a folder."""

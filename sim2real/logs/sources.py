@@ -18,6 +18,7 @@ from sim2real.logs import arrays, limits
 from sim2real.logs.nested import tabulate
 from sim2real.logs.table import Table, distinct, noted
 from sim2real.logs.text import open_text, read_text
+from sim2real.storage import expanded
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -48,7 +49,7 @@ def load(source: str | Path | DataFrame, variable: list[str] | None, name: str |
     else:
         name = name or str(source)
         try:
-            table = _from_file(Path(source).expanduser(), name, variable)
+            table = _from_file(expanded(source), name, variable)
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror or error}.") from error
         except _DAMAGE as error:

@@ -30,7 +30,7 @@ class Schedule(Options):
         count = min(self.episodes, lab.budget) or self.episodes
         spare = max(0, lab.budget - self.iterations * count)
         plan = lab.step("plan", lambda _: {"episodes": count, "unspent": spare})
-        for i in lab.iterations(plan["episodes"], plan["unspent"]):
+        for i in lab.iterations(plan["episodes"], spare=plan["unspent"]):
             yield i, plan["episodes"]
 
     def workload(self, space: Space, budget: int) -> Workload:
@@ -64,7 +64,7 @@ class Inferring(Schedule, Fitting):
         answer = self._train(lab, "start", inference, None, {})
 
         for i, count in self.turns(lab):
-            episodes = lab.try_on_target(f"iter-{i}", answer.policy, count)
+            _, episodes = lab.explore(f"iter-{i}", answer.policy, count)
             named = {f"iter-{i}/episode-{k}": episode for k, episode in enumerate(episodes)}
             recordings += usable(named, lab.env)
             try:

@@ -9,7 +9,6 @@ from pydantic import Field
 from sim2real.domain import Distribution, Space
 from sim2real.episodes import Episode
 from sim2real.errors import require
-from sim2real.learners import Training
 from sim2real.methods.candidates import Candidate, Candidates, Limits, Setting
 from sim2real.methods.lab import Answer, Lab
 from sim2real.methods.surrogate import Acquisition, believe, space_filling
@@ -22,7 +21,9 @@ from sim2real.policies import Policy
 class Trial:
     candidate: Candidate
     answer: Answer
-    score: float
+    score: float | None
+    """None if a robot did not get the policy."""
+    simulated: float
 
 
 class BayRn(Options):
@@ -61,17 +62,21 @@ class BayRn(Options):
             candidate, distribution = queue[i], coming[f"iter-{i}"]
             training = lab.train(f"iter-{i}", distribution, start)
             episodes = lab.try_on_target(f"iter-{i}", training.policy, count)
-            score = self._score(episodes)
-            trials.append(Trial(candidate, Answer(training.policy, distribution), score))
+            score = self._score(episodes) if episodes else None
+            trials.append(
+                Trial(candidate, Answer(training.policy, distribution), score, training.score)
+            )
             if len(trials) >= initial:
                 wanted = self.batch if len(trials) == len(queue) else 1
                 belief = self._update(lab, f"iter-{i}/model", candidates, trials, wanted)
-            lab.report(_row(i, trials[-1], training, episodes, belief), _best(trials))
-            if self.stop_at is not None and score >= self.stop_at:
+            lab.report(_row(i, trials[-1], episodes, belief), _best(trials))
+            if self.stop_at is not None and score is not None and score >= self.stop_at:
                 return _best(trials)
 
+        if not belief:  # attempts on a robot have used up the budget
+            return _best(trials)
         answer = self._final(lab, trials, candidates.distribution(belief["maximiser"]), final)
-        if lab.remaining >= count:
+        if count <= lab.remaining < count + 2 * final:
             lab.warn(
                 f"{lab.remaining} target episodes are unspent, since going on takes "
                 f"{count + 2 * final}: one more candidate and a new final."
@@ -82,6 +87,10 @@ class BayRn(Options):
         """The best of many noisy scores flatters its policy, so both finalists start afresh."""
         name = f"final-{len(trials)}"
         trained = Answer(lab.train(name, peak, self._start(trials)).policy, peak)
+        if not lab.cleared(f"{name}/maximiser", trained.policy):
+            return _best(trials)
+        if all(trial.score is None for trial in trials):
+            return trained
         finalists = {"best-seen": _best(trials), "maximiser": trained}
         scores = {
             key: self._score(lab.try_on_target(f"{name}/{key}", answer.policy, count, draws=name))
@@ -150,22 +159,29 @@ class BayRn(Options):
                 "maximiser": candidates.at(belief["maximiser"]),
             }
 
-        scores = [trial.score for trial in trials]
+        scores = _scores(trials)
         return lab.step(name, work, {"candidates": [trial.candidate for trial in trials]})
 
 
 def _best(trials: list[Trial]) -> Answer:
-    return max(trials, key=lambda trial: trial.score).answer
+    tried = [trial for trial in trials if trial.score is not None] or trials
+    return tried[int(np.argmax(_scores(tried)))].answer
 
 
-def _row(
-    i: int, trial: Trial, training: Training, episodes: list[Episode], belief: dict[str, Any]
-) -> dict[str, Any]:
+def _scores(trials: list[Trial]) -> list[float]:
+    """A withheld policy counts as the worst one tried, so that the search leaves its region."""
+    worst = min((trial.score for trial in trials if trial.score is not None), default=None)
+    if worst is None:
+        return [trial.simulated for trial in trials]
+    return [worst if trial.score is None else trial.score for trial in trials]
+
+
+def _row(i: int, trial: Trial, episodes: list[Episode], belief: dict[str, Any]) -> dict[str, Any]:
     return {
         "iteration": i,
         "score": trial.score,
         "returns": [episode.score for episode in episodes],
-        "simulated_return": training.score,
+        "simulated_return": trial.simulated,
         "candidate": trial.candidate,
         **{key: belief[key] for key in ("maximiser", "predicted") if belief},
     }

@@ -14,6 +14,7 @@ from sim2real.learners import Learner, Training
 from sim2real.logs import Recording
 from sim2real.methods.bench import Bench
 from sim2real.policies import Policy
+from sim2real.policies.chirp import chirp
 from sim2real.runs.journal import tally
 from sim2real.seeds import derive
 from sim2real.storage import digest
@@ -21,6 +22,14 @@ from sim2real.storage import digest
 T = TypeVar("T")
 
 MAX_ITERATIONS = 10_000
+
+WITHHELD_BUDGETS = 2
+"""A search ends when the episodes of withheld policies add up to so many budgets."""
+
+_SEARCHING = ("target_episodes", "withheld")
+
+GENTLE = 0.2
+"""The amplitude of a chirp that stands in for a withheld policy."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +39,6 @@ class Answer:
     policy: Policy
     distribution: Distribution
     kind: Literal["training", "posterior", "point"] = "training"
-
-
-class BudgetSpent(Exception):
-    """Ends a method in mid-iteration. Its last reported answer then goes to the verdict."""
 
 
 class Lab:
@@ -50,20 +55,27 @@ class Lab:
         self.best: Answer | None = None
         self._bench, self._learner, self._records = bench, learner, bench.journal.records
         self._ahead: dict[str, Any] = {}
+        self._cleared: dict[str, bool] = {}
 
     @property
     def remaining(self) -> int:
         """The budget, less every search episode that this run has ever spent."""
         return self.budget - tally(self._records)["target_episodes"]
 
-    def iterations(self, cost: int, reserve: int = 0) -> Iterator[int]:
-        """0, 1, ... while `cost` more episodes leave `reserve`, or `iter-<i>/` has spent some."""
+    def iterations(self, cost: int, reserve: int = 0, spare: int = 0) -> Iterator[int]:
+        """0, 1, ... while `cost` more episodes leave `reserve`, or `iter-<i>/` has spent some.
+
+        `spare` episodes stay unspent too, unless they make up for attempts that were lost.
+        """
         for i in range(MAX_ITERATIONS):
             begun = any(
-                name.startswith(f"iter-{i}/") and record["kind"] == "target_episodes"
+                name.startswith(f"iter-{i}/") and record["kind"] in _SEARCHING
                 for name, record in self._records.items()
             )
-            if not begun and self.remaining < cost + reserve:
+            totals = tally({k: r for k, r in self._records.items() if r["kind"] in _SEARCHING})
+            lost = totals["broken_episodes"] + totals["redone_episodes"]
+            hopeless = totals["withheld"] * cost > WITHHELD_BUDGETS * self.budget
+            if not begun and (self.remaining < cost + reserve + max(0, spare - lost) or hopeless):
                 return
             yield i
 
@@ -124,16 +136,37 @@ class Lab:
         domains = self.env.domains(self.space.named(values))
         return self.simulator.rollout(policy, domains, seed).earned
 
+    def cleared(self, name: str, policy: Policy) -> bool:
+        """False if the policy missed its threshold in simulation, and a robot must not get it."""
+        if name not in self._cleared:
+            step = f"{name}/withheld"
+            self._cleared[name] = step not in self._records and self._bench.clears(name, policy)
+            if not self._cleared[name]:
+                self._bench.step(step, lambda _: None, {"policy": policy}, "withheld")
+        return self._cleared[name]
+
     def try_on_target(
         self, name: str, policy: Policy, count: int, draws: str = "search"
     ) -> list[Episode]:
-        """Episodes paid from the budget. Those under one name of `draws` get the same goals."""
-        episodes = []
-        for k in range(count):
-            if f"{name}/episode-{k}" not in self._records and self.remaining < 1:
-                raise BudgetSpent
-            episodes.append(self._bench.episode(name, k, policy, draws, "target_episodes"))
-        return episodes
+        """Episodes paid from the budget, or none if the policy is not `cleared`.
+
+        Those under one name of `draws` get the same goals.
+        """
+        return self._spend(name, policy, count, draws, False) if self.cleared(name, policy) else []
+
+    def explore(self, name: str, policy: Policy, count: int) -> tuple[Policy, list[Episode]]:
+        """Episodes for their signals, and what ran them: the policy if `cleared`, else a chirp."""
+        if not self.cleared(name, policy):
+            policy = chirp(self.env, GENTLE, derive(self._bench.journal.seed, f"{name}/chirp"))
+        return policy, self._spend(name, policy, count, "search", True)
+
+    def _spend(
+        self, name: str, policy: Policy, count: int, draws: str, logs: bool
+    ) -> list[Episode]:
+        policies = dict.fromkeys(range(count), policy)
+        return self._bench.episodes(
+            name, policies, draws, "target_episodes", lambda: self.remaining, logs
+        )
 
     def report(self, row: Mapping[str, Any], best: Answer) -> None:
         """Add a row to the history, and name the best answer so far."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sim2real.episodes import Episode
 from sim2real.errors import require
 from sim2real.inference.scoring import preview, score
 from sim2real.inference.windows import for_fitting, for_scoring
@@ -11,14 +12,16 @@ from sim2real.methods.alternating import Inferring
 from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of
 from sim2real.methods.lab import Lab
+from sim2real.methods.verdict import about_the_robot
 from sim2real.policies import Policy
+from sim2real.runs.journal import tally
 
 
 def record(bench: Bench, policies: Sequence[Policy]) -> None:
     """One episode for each policy, kept as a step and as a CSV file."""
     files = []
-    for k, policy in enumerate(policies):
-        episode = bench.episode("record", k, policy, "record", "target_episodes")
+
+    def keep(k: int, episode: Episode) -> None:
         files.append(f"episode-{k}.csv")
         write_csv(episode, bench.journal.folder / files[-1])
         bench.progress.add_row({"iteration": k, "score": episode.score, "outcome": episode.outcome})
@@ -27,6 +30,11 @@ def record(bench: Bench, policies: Sequence[Policy]) -> None:
                 f"Episode {k} ended early ({episode.outcome}). Its log still counts, but a gentler "
                 "policy or a lower --amplitude gives a longer one."
             )
+
+    numbered = dict(enumerate(policies))
+    bench.episodes("record", numbered, "record", "target_episodes", logs=True, then=keep)
+    for text in about_the_robot(tally(bench.journal.records)):
+        bench.progress.warn(text)
     bench.progress.finish({"files": files})
 
 

@@ -48,9 +48,9 @@ class SimOpt(Schedule):
         policy = lab.train("start", gaussian).policy
 
         for i, count in self.turns(lab):
-            episodes = lab.try_on_target(f"iter-{i}", policy, count)
+            sent, episodes = lab.explore(f"iter-{i}", policy, count)
             update = lab.step(
-                f"iter-{i}/update", partial(self._move, lab, gaussian, policy, episodes)
+                f"iter-{i}/update", partial(self._move, lab, gaussian, sent, episodes)
             )
             gaussian = Gaussian(space, **update["gaussian"])
             training = lab.train(

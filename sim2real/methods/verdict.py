@@ -1,15 +1,19 @@
 """Running any method to its end, and judging its answer on episodes that chose nothing."""
 
+from collections import Counter
+from itertools import islice
 from typing import Any
 
 from sim2real.env.patterns import nominal_point
-from sim2real.episodes import Episode, summarise
+from sim2real.episodes import UNSCORED, Episode, summarise
 from sim2real.errors import InputError, require
 from sim2real.methods import Method
-from sim2real.methods.bench import Bench
-from sim2real.methods.lab import Answer, BudgetSpent, Lab
+from sim2real.methods.bench import Bench, BudgetSpent
+from sim2real.methods.lab import Answer, Lab
 from sim2real.runs.journal import tally
 from sim2real.runs.reader import read_progress
+
+_ROLES = {"policy": "final", "baseline": "nominal"}
 
 
 def conclude(method: Method, lab: Lab, bench: Bench, episodes: int, baseline: bool) -> None:
@@ -30,23 +34,22 @@ def conclude(method: Method, lab: Lab, bench: Bench, episodes: int, baseline: bo
     # Named after the policy: if it is still the answer under a raised budget, no episode repeats.
     name = f"verdict/{bench.journal.digest(answer.policy)}"
     lab.step(f"{name}/policy", lambda _: answer.policy)
-    policies = {"policy": (name, answer.policy)} if episodes else {}
-    if baseline and episodes:
-        policies["baseline"] = (
-            "baseline",
-            lab.train("baseline", nominal_point(lab.env, lab.space)).policy,
-        )
-    verdict = {
-        role: summarise(
-            [
-                bench.episode(prefix, k, policy, "verdict", "verdict_episodes")
-                for k in range(episodes)
-            ]
-        )
-        for role, (prefix, policy) in policies.items()
-    }
+    verdict = {}
+    for role, prefix in {"policy": name, "baseline": "baseline"}.items():
+        if not episodes or (role == "baseline" and not baseline):
+            continue
+        policy = answer.policy
+        if role == "baseline":
+            policy = lab.train("baseline", nominal_point(lab.env, lab.space)).policy
+        if not bench.clears(f"the {_ROLES[role]} verdict", policy):
+            lab.warn(_withheld(role))
+            break
+        policies = dict.fromkeys(range(episodes), policy)
+        verdict[role] = summarise(bench.episodes(prefix, policies, "verdict", "verdict_episodes"))
     for text in _cautions(verdict, bench.journal.records):
         lab.warn(text)
+    if not episodes:
+        lab.warn("The final policy is untried on the target: verdict_episodes is 0.")
     bench.progress.finish(verdict | {"verdict_step": name})
 
 
@@ -59,19 +62,40 @@ def evaluate_further(bench: Bench, count: int) -> tuple[list[Episode], list[Epis
     )
     name = progress["verdict_step"]
     policy = journal.result(f"{name}/policy")
-    earlier = [
-        step for step in journal.records if step.startswith(f"{name}/") and "episode-" in step
-    ]
-    first = sum(step.startswith(f"{name}/more/") for step in earlier)
-    new = [
-        bench.episode(f"{name}/more", k, policy, "evaluation", "evaluation_episodes")
-        for k in range(first, first + count)
-    ]
-    return new, [journal.result(step) for step in earlier]
+    require(bench.clears("this run", policy), _withheld("policy"))
+    steps = [step for step in journal.records if step.startswith(f"{name}/") and "episode-" in step]
+    earlier = {s: e for s in steps if (e := journal.result(s)).outcome not in UNSCORED}
+    # A person may have brought a batch out of order, which leaves gaps.
+    free = (k for k in range(len(steps) + count) if f"{name}/more/episode-{k}" not in earlier)
+    policies = dict.fromkeys(islice(free, count), policy)
+    new = bench.episodes(f"{name}/more", policies, "evaluation", "evaluation_episodes")
+    return new, list(earlier.values())
+
+
+def about_the_robot(totals: Counter[str]) -> list[str]:
+    sentences = {
+        "broken_episodes": "{} episode(s) broke off. They are kept and counted, but not scored.",
+        "redone_episodes": "{} episode(s) were redone. They are kept and counted, but not scored.",
+        "withheld": "{} policies missed their threshold in simulation and were not sent to the "
+        'robot. To allow such policies, set operator.unsolved = "send".',
+        "missed_deadlines": "{} control step(s) missed their deadline. If that is many, close "
+        "other programs or use a smaller policy.",
+        "wall_steps": "A soft wall replaced the policy's command in {} step(s). Neither the "
+        "simulator nor an export has these walls.",
+    }
+    return [text.format(f"{totals[key]:,}") for key, text in sentences.items() if totals[key]]
+
+
+def _withheld(role: str) -> str:
+    return (
+        f"The {_ROLES[role]} policy missed its threshold in simulation and was not sent to the "
+        "robot. To send it, run the same command with --set operator.unsolved=send."
+    )
 
 
 def _cautions(verdict: dict[str, Any], records: dict[str, Any]) -> list[str]:
-    totals, policy, cautions = tally(records), verdict.get("policy"), []
+    totals, policy = tally(records), verdict.get("policy")
+    cautions = about_the_robot(totals)
     if count := totals["diverged_episodes"]:
         cautions.append(
             f"{count:,} simulated episodes diverged and count as failed. Raise the env's substeps, "
@@ -90,7 +114,7 @@ def _cautions(verdict: dict[str, Any], records: dict[str, Any]) -> list[str]:
             "narrow the ranges, or lower the threshold."
         )
     if policy is None:
-        return [*cautions, "The final policy is untried on the target: verdict_episodes is 0."]
+        return cautions
     if count := policy["failures"]:
         cautions.append(f"The final policy failed in {count} of its verdict episodes.")
     if "baseline" in verdict and policy["mean"] <= verdict["baseline"]["mean"]:

@@ -47,7 +47,7 @@ def save_policy(policy: Parametric, path: str | Path) -> None:
 
 def load_policy(path: str | Path) -> Parametric:
     """The policy in a file, or that of a run folder: its answer, or its best so far."""
-    file = Path(path).expanduser()
+    file = storage.expanded(path)
     if file.is_dir():
         file /= POLICY_FILE
         require(

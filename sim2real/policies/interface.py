@@ -58,12 +58,16 @@ class Interface:
         return array
 
     def limit(self, action: Array) -> Array:
-        return np.minimum(np.maximum(action, self.low), self.high)
+        return np.minimum(np.maximum(action, self._ends[0]), self._ends[1])
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        return np.array(self.low), np.array(self.high)
 
     @cached_property
     def output_map(self) -> tuple[Array, Array]:
         """The middle and the half-width of each action's limits."""
-        low, high = np.array(self.low), np.array(self.high)
+        low, high = self._ends
         return (high + low) / 2, (high - low) / 2
 
     def from_unit(self, output: Array) -> Array:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from operator import mul
 from typing import TypeAlias
 
 import numpy as np
@@ -13,10 +14,13 @@ from numpy.typing import ArrayLike
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
+from sim2real.env.scalar import scalar
 from sim2real.errors import require, unknown
-from sim2real.graph import Graph
+from sim2real.graph import Graph, Tape
+from sim2real.math import Value, clip, tanh
 from sim2real.policies.interface import Interface, Policy, Stateless
 from sim2real.policies.layers import (
+    ACTIVATIONS,
     Activation,
     Layer,
     Shapes,
@@ -28,6 +32,9 @@ from sim2real.policies.layers import (
 )  # fmt: skip
 from sim2real.policies.primitive import Primitive
 from sim2real.policies.recurrent import Recurrent
+
+UNROLLED = 300
+"""A network with up to so many weights takes a single observation faster without NumPy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +91,10 @@ class Network:
         """A network keeps nothing between steps."""
 
     def __call__(self, observation: ArrayLike) -> Array:
-        return self._act(self.interface.read(observation), self._matrices)
+        array = self.interface.read(observation)
+        if array.ndim == 1 and len(self.weights) <= UNROLLED:
+            return self._single(array)
+        return self._act(array, self._matrices)
 
     def variants(self, weights: Array) -> Policy:
         layers = unpack(np.asarray(weights, np.float32), self.shapes)
@@ -94,6 +104,19 @@ class Network:
     def _matrices(self) -> list[Layer]:
         layers = unpack(np.asarray(self.weights, float)[None], self.shapes)
         return [(matrix[0], bias[0, 0]) for matrix, bias in layers]
+
+    @cached_property
+    def _single(self) -> Callable[[Array], Array]:
+        def outputs(x: list[Value]) -> list[Value]:
+            x = [(each - a) / b for each, a, b in zip(x, self.offset, self.scale, strict=True)]
+            x = [clip(each, -self.clip, self.clip) for each in x] if self.clip else x
+            for k, (matrix, bias) in enumerate(self._matrices):
+                x = [ACTIVATIONS[self.activation](each) for each in x] if k else x
+                x = [sum(map(mul, x, column), b) for column, b in zip(matrix.T, bias, strict=True)]
+            x = [tanh(each) for each in x] if self.squash else x
+            return [a + b * each for each, a, b in zip(x, *self.output_map, strict=True)]
+
+        return _unrolled(self.interface, outputs)
 
     def _act(self, observation: Array, layers: list[Layer]) -> Array:
         x = ((observation - self.offset) / self.scale).astype(layers[0][0].dtype, copy=False)
@@ -125,7 +148,16 @@ class Formula:
         """A formula keeps nothing between steps."""
 
     def __call__(self, observation: ArrayLike) -> Array:
-        return self._act(self.interface.read(observation), self.weights)
+        array = self.interface.read(observation)
+        return self._single(array) if array.ndim == 1 else self._act(array, self.weights)
+
+    @cached_property
+    def _single(self) -> Callable[[Array], Array]:
+        def outputs(x: list[Value]) -> list[Value]:
+            names = (*self.interface.observations, *self.gains)
+            return list(self.graph(dict(zip(names, (*x, *self.weights), strict=True))).values())
+
+        return _unrolled(self.interface, outputs)
 
     def variants(self, weights: Array) -> Policy:
         gains = np.asarray(weights, float).T[..., None]
@@ -139,6 +171,19 @@ class Formula:
             for index, value in enumerate(self.graph(values).values()):
                 action[..., index] = value
         return self.interface.limit(action)
+
+
+def _unrolled(
+    interface: Interface, outputs: Callable[[list[Value]], list[Value]]
+) -> Callable[[Array], Array]:
+    """For one observation, as on a robot, where NumPy's overhead would be most of the work."""
+    tape, names = Tape(), interface.observations
+    tape.limit *= 2  # a controller may have used up its own
+    with np.errstate(all="ignore"):
+        values = outputs([tape.add("read", name) for name in names])
+    limited = map(clip, values, interface.low, interface.high)
+    function = scalar(tape.graph(dict(zip(interface.actions, limited, strict=True))))
+    return lambda x: np.array(function(dict(zip(names, x.tolist(), strict=False))))
 
 
 Parametric: TypeAlias = Network | Formula | Recurrent | Primitive

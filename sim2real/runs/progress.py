@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
@@ -34,6 +34,7 @@ class Progress:
         self._started = time.perf_counter() - self._state["seconds"]
         self._unsaved: Policy | None = None
         self._bar: Any = None
+        self._before = 0
 
     def add_row(self, row: Mapping[str, Any]) -> None:
         text = storage.to_json(row, allow_nan=True)
@@ -56,9 +57,10 @@ class Progress:
     def working_on(self, step: str, kind: str, records: Mapping[str, Any]) -> None:
         """A step that the journal does not have is about to run."""
         totals, evaluating = tally(records), kind == "evaluation_episodes"
-        spent = (
-            totals[kind] if evaluating else totals["target_episodes"] + totals["verdict_episodes"]
-        )
+        spent = totals["target_episodes"] + totals["verdict_episodes"]
+        if evaluating:
+            self._before = totals[kind] if self._bar is None else self._before
+            spent = totals[kind] - self._before
         if self._bar is None:
             hidden = None if self._show else True  # None hides it unless on a terminal
             self._bar = tqdm(
@@ -80,6 +82,10 @@ class Progress:
 
     def finish(self, verdict: Mapping[str, Any]) -> None:
         self._state |= {"finished": True, **verdict}
+        self.publish()
+
+    def wait_for(self, needs: Sequence[Mapping[str, Any]]) -> None:
+        self._state["waiting"] = list(needs)
         self.publish()
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ from sim2real.errors import InputError, require, unknown
 from sim2real.policies import Parametric, load_policy
 from sim2real.runs.folder import PROGRESS, in_use, read_manifest
 from sim2real.runs.journal import decode, read_records, tally
+from sim2real.runs.tape import unrecorded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +24,7 @@ EPISODE_KINDS = ("target_episodes", "verdict_episodes", "evaluation_episodes")
 
 NO_PROGRESS: Mapping[str, Any] = {
     "finished": False,
+    "waiting": [],
     "seconds": 0.0,
     "policy": None,
     "baseline": None,
@@ -34,7 +36,7 @@ NO_PROGRESS: Mapping[str, Any] = {
 
 
 def open_run(folder: str | Path) -> Run:
-    return Run(Path(folder).expanduser())
+    return Run(storage.expanded(folder))
 
 
 def read_progress(folder: Path) -> dict[str, Any]:
@@ -68,10 +70,13 @@ class Run:
         """What `sim2real status --json` prints."""
         manifest, progress = self.provenance, read_progress(self.folder)
         study = manifest["study"]
-        totals = tally(read_records(self.folder))
+        records = read_records(self.folder)
+        totals = tally(records)
+        totals.update(unrecorded(self.folder, records))
         state = "finished"
         if not progress.pop("finished"):
-            state = "running" if in_use(self.folder) else "interrupted"
+            stopped = "waiting" if progress["waiting"] else "interrupted"
+            state = "running" if in_use(self.folder) else stopped
         return {
             "state": state,
             "command": manifest.get("command", "run"),
@@ -82,6 +87,11 @@ class Run:
             "budget": study["target"]["episodes"],
             **{key: totals[key] for key in EPISODE_KINDS},
             **{key: totals[key] for key in ("simulated_steps", "diverged_episodes")},
+            **{
+                key: totals[key]
+                for key in ("broken_episodes", "redone_episodes", "missed_deadlines")
+            },
+            "withheld_policies": totals["withheld"],
             **progress,
         }
 
@@ -138,7 +148,7 @@ class Run:
 
     @property
     def episodes(self) -> dict[str, Episode]:
-        """Every target episode, by the name of its step."""
+        """Every target episode by the name of its step, broken and redone attempts included."""
         return {
             name: decode(self.folder, record["value"])
             for name, record in read_records(self.folder).items()

@@ -8,7 +8,7 @@ from sim2real.env import load_env
 from sim2real.env.folders import bundled_envs, find_env
 from sim2real.errors import require
 from sim2real.study.components import BUNDLED
-from sim2real.study.file import bundled_studies, read_study, read_text
+from sim2real.study.file import bundled_studies, read_study
 from sim2real.study.scaffold import write_around
 
 _NOT_COPIED = ("__pycache__", "runs")
@@ -37,7 +37,7 @@ def new_env(
 
     Returns its `study.toml`, which runs as it is.
     """
-    folder = Path(folder).expanduser()
+    folder = storage.expanded(folder)
     require(
         not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
         f"{folder} exists and is not an empty folder. Choose another name.",
@@ -52,7 +52,7 @@ def new_env(
     for file in sorted(origin.rglob("*")):
         relative = file.relative_to(origin)
         if file in studies:
-            text = re.sub(r"(?m)^\s*?env\s*=.*$", 'env = "."', read_text(file), count=1)
+            text = re.sub(r"(?m)^\s*?env\s*=.*$", 'env = "."', storage.read_text(file), count=1)
             storage.write_bytes(
                 folder / ("study.toml" if file == main else relative), text.encode()
             )

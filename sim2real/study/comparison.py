@@ -12,8 +12,10 @@ from sim2real.cluster import Cluster, cluster_of
 from sim2real.cluster.client import Future
 from sim2real.episodes import interval
 from sim2real.errors import (
+    Aborted,
     ClusterError,
     InputError,
+    PolicyFault,
     StorageError,
     TargetFault,
     WorkerLost,
@@ -25,11 +27,13 @@ from sim2real.runs import open_run
 from sim2real.runs.folder import MANIFEST, claim
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
+from sim2real.study.attending import attended
 from sim2real.study.components import BUNDLED
 from sim2real.study.errand import Errand
 from sim2real.study.manifest import manifest
 from sim2real.study.resolved import Resolved
 from sim2real.study.running import connected
+from sim2real.targets.robot.session import Robot
 
 MAX_SEEDS = 1_000
 SPENT = ("target_episodes", "verdict_episodes", "simulated_steps")
@@ -47,7 +51,9 @@ class Entry:
         return {"method.name": self.method, "seed": self.seed, "target.baseline": False}
 
 
-def compare(study: Resolved, methods: Sequence[str], seeds: int, folder: Path, show: bool) -> None:
+def compare(
+    study: Resolved, methods: Sequence[str], seeds: int, folder: Path, show: bool, yes: bool
+) -> None:
     methods = _names(study, methods)
     require(1 <= seeds <= MAX_SEEDS, f"seeds must be from 1 to {MAX_SEEDS:,}.")
     require(
@@ -65,11 +71,15 @@ def compare(study: Resolved, methods: Sequence[str], seeds: int, folder: Path, s
     extra |= {"target.reuse": study.file.target.reuse}
     for entry in entries:
         _check_unchanged(study, entry)
+    most = len(entries) * (study.file.target.episodes + study.file.target.verdict_episodes)
     with (
+        attended(study, yes, most) as target,
         connected(study) as simulator,
         claim(folder, manifest(study, "compare", folder, extra=extra)),
         closing(Progress(folder, 0, False)) as progress,
     ):
+        if isinstance(target, Robot):
+            target.operator.check_present()
         # From its first step on, a folder refuses another study.
         Journal(folder, study.file.seed).step("begin", lambda _: None)
         board, cluster = Board(entries, progress, show), cluster_of(simulator)
@@ -80,8 +90,10 @@ def compare(study: Resolved, methods: Sequence[str], seeds: int, folder: Path, s
                 with board.guarding(entry):
                     errand = Errand(study, entry.overrides, entry.folder)
                     if errand.prepare():
-                        errand.run_here(simulator)
+                        errand.run_here(simulator, target)
                     board.record(entry)
+        if board.waiting:
+            return progress.wait_for(board.waiting)
         progress.finish({})
     errors = board.errors
     require(len(errors) < len(entries), f"every run failed. The first: {''.join(errors[:1])}")
@@ -93,6 +105,7 @@ class Board:
     def __init__(self, entries: Sequence[Entry], progress: Progress, show: bool) -> None:
         self.entries, self._progress, self._show = entries, progress, show
         self._rows: dict[Entry, dict[str, Any]] = {}
+        self.waiting: list[dict[str, Any]] = []
         self._publish()
 
     @property
@@ -105,14 +118,21 @@ class Board:
         try:
             yield
         except Exception as error:
-            general = isinstance(error, TargetFault | StorageError | ClusterError)
+            general = isinstance(
+                error, TargetFault | PolicyFault | Aborted | StorageError | ClusterError
+            )
             if general and not isinstance(error, WorkerLost):
                 raise
             self.record(entry, explained(error))
 
     def record(self, entry: Entry, error: str | None = None) -> None:
-        row: dict[str, Any] = {"seed": entry.seed, "run": entry.folder.name, "error": error}
         summary = open_run(entry.folder).summary if (entry.folder / MANIFEST).exists() else {}
+        if not error and (needs := summary["waiting"]):
+            self.waiting += [n | {"folder": f"{entry.folder.name}/{n['folder']}"} for n in needs]
+            return
+        if not error and not summary["policy"]:
+            error = "its policy missed the threshold in simulation, and was not sent to the robot."
+        row: dict[str, Any] = {"seed": entry.seed, "run": entry.folder.name, "error": error}
         verdict = {} if error else summary["policy"]
         row |= {"return": verdict.get("mean"), "successes": verdict.get("successes")}
         self._rows[entry] = row | {key: summary.get(key, 0) for key in (*SPENT, "seconds")}

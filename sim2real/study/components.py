@@ -22,9 +22,11 @@ from sim2real.methods import (
     UniformRandomization,
 )
 from sim2real.options import Options, parse
+from sim2real.storage import expanded
 from sim2real.study.file import merge
 from sim2real.study.schema import Choice
-from sim2real.targets import Gymnasium, HeldOut
+from sim2real.targets import Gymnasium, HeldOut, Manual, Quanser
+from sim2real.targets.robot.adapter import check_adapter, is_adapter
 
 BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
     "method": {
@@ -40,7 +42,7 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "uniform": UniformRandomization,
     },
     "learner": {"cma": CMA, "cem": CEM, "power": PoWER, "ppo": PPO},
-    "target": {"held-out": HeldOut, "gymnasium": Gymnasium},
+    "target": {"held-out": HeldOut, "gymnasium": Gymnasium, "quanser": Quanser, "manual": Manual},
 }
 _VERBS = {"method": "search", "learner": "train", "target": "episode"}
 
@@ -55,6 +57,12 @@ class Component:
 
     def __post_init__(self) -> None:
         verb = _VERBS[self.role]
+        if isinstance(self.instance, Quanser | Manual):
+            return
+        if self.role == "target" and is_adapter(self.instance):
+            with located(f"target.{self.name}"):
+                check_adapter(self.instance)
+            verb = "step"
         require(
             callable(getattr(self.instance, verb, None)) and not isinstance(self.instance, type),
             f"{self.role}.{self.name}: a {self.role} must be an object with the method `{verb}`.",
@@ -125,7 +133,7 @@ def _instantiate(table: Mapping[str, Any], base: Path) -> Any:
     require(
         path.endswith(".py"), f'class must look like "robot.py:MyRobot", not {table["class"]!r}.'
     )
-    file = (base / Path(path).expanduser()).resolve()
+    file = (base / expanded(path)).resolve()
     classes = {key: kind for key, kind in vars(run_file(file)).items() if isinstance(kind, type)}
     require(name in classes, f"{file}: {unknown('class', name, classes)}")
     with blaming(file):

@@ -1,15 +1,19 @@
 """A run to be done here or on a worker, which gets a copy of its folder and sends one back."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from traceback import walk_tb
 from typing import Any, TypeAlias
 
 from sim2real import storage
 from sim2real.cluster import Site
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.episodes import Episode
 from sim2real.errors import ClusterError, InputError, StorageError, TargetFault, explained
+from sim2real.policies import Policy
 from sim2real.runs.folder import PROGRESS, check_resumable
 from sim2real.runs.journal import read_records
 from sim2real.runs.reader import read_progress
@@ -17,7 +21,9 @@ from sim2real.simulators import Simulator
 from sim2real.study.priors import PRIOR_FILE
 from sim2real.study.resolved import Resolved
 from sim2real.study.running import bench_in, checked_run, claimed, conduct, reused
-from sim2real.targets import play
+from sim2real.targets import Target
+from sim2real.targets.manual import Courier
+from sim2real.targets.robot.session import Robot
 
 Files: TypeAlias = dict[str, bytes]
 
@@ -36,27 +42,22 @@ class Errand:
         """Bring the folder up to date, and say whether any work is left."""
         study, folder, before = self._study, self._folder, self.check()
         if (progress := read_progress(folder))["finished"]:
-            if before.get("target") == self._provenance["study"]["target"]:
+            if progress["policy"] and before.get("target") == self._provenance["study"]["target"]:
                 return False
             # Before the new budget is stored, lest a kill leave the old result under it.
             storage.write_json(folder / PROGRESS, progress | {"finished": False})
         with (
             claimed(study, folder, self._provenance),
-            bench_in(study, folder, study.simulator(), 0, False) as bench,
+            bench_in(study, folder, study.simulator(), study.target, 0, False) as bench,
         ):
             reused(study, bench)  # only this machine has the logs
         return True
 
-    def run_here(self, simulator: Simulator) -> None:
-        """Whatever goes wrong in an episode on a robot is a fault, which no next run may ignore."""
-        try:
-            with claimed(self._study, self._folder, self._provenance):
-                conduct(self._study, self._folder, simulator, False)
-        except Exception as error:
-            passed = {frame.f_code for frame, _ in walk_tb(error.__traceback__)}
-            if play.__code__ not in passed or self._study.simulated:
-                raise
-            raise TargetFault(f"{self._folder}: {explained(error)}") from error
+    def run_here(self, simulator: Simulator, target: Target | Courier) -> None:
+        if not self._study.simulated and not isinstance(target, Robot | Courier):
+            target = _Faulting(target, self._folder)
+        with claimed(self._study, self._folder, self._provenance):
+            conduct(self._study, self._folder, simulator, target, False)
 
     def task(self) -> Callable[[Site], tuple[Files, str | None]]:
         """For a simulated target alone, whose episodes can simply be run again."""
@@ -71,6 +72,20 @@ class Errand:
             raise InputError(error)
 
 
+@dataclass(frozen=True)
+class _Faulting:
+    """Whatever goes wrong in a target that may be a robot is a fault, which no next run ignores."""
+
+    target: Target
+    folder: Path
+
+    def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
+        try:
+            return self.target.episode(env, policy, inputs, seed)
+        except Exception as error:
+            raise TargetFault(f"{self.folder}: {explained(error)}") from error
+
+
 def _work(overrides: Mapping[str, Any], files: Files, site: Site) -> tuple[Files, str | None]:
     """The new and changed files, and what stopped the run, if anything did."""
     with TemporaryDirectory(dir=site.folder) as name:
@@ -80,7 +95,7 @@ def _work(overrides: Mapping[str, Any], files: Files, site: Site) -> tuple[Files
         prior = {"prior": folder / PRIOR_FILE} if PRIOR_FILE in files else {}
         study = site.resolve({**overrides, **prior})
         try:
-            conduct(study, folder, site.simulator, False)
+            conduct(study, folder, site.simulator, study.target, False)
         except StorageError as full:
             raise ClusterError(f"on a worker: {full}") from None
         except Exception as failure:

@@ -1,6 +1,5 @@
 """Finding and reading a study file, and applying overrides to it."""
 
-import codecs
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,8 +10,6 @@ import numpy as np
 from sim2real import storage
 from sim2real.env.folders import bundled_envs
 from sim2real.errors import InputError, require, unknown
-
-MAX_BYTES = 1_000_000
 
 
 def bundled_studies() -> dict[str, Path]:
@@ -25,7 +22,7 @@ def bundled_studies() -> dict[str, Path]:
 
 def find_study(name: str | Path) -> Path:
     """A file, a folder that holds `study.toml`, or a bundled name such as `pendulum/bayrn`."""
-    path, bundled = Path(name).expanduser(), bundled_studies()
+    path, bundled = storage.expanded(name), bundled_studies()
     for file in (path, path / "study.toml"):
         if file.is_file():
             return file
@@ -37,25 +34,9 @@ def find_study(name: str | Path) -> Path:
     return bundled[path.as_posix()]
 
 
-def read_text(file: Path) -> str:
-    """UTF-8 with or without a BOM, or UTF-16 with one, and any kind of line end."""
-    with storage.reading(file), file.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
-    require(len(data) <= MAX_BYTES, f"{file} is over 1 MB, so it is not a study file.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise InputError(
-            f"{file}, line {line}: this is not UTF-8 text. Save it as UTF-8."
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def read_study(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(file))
+        return tomllib.loads(storage.read_text(file))
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{file} is not valid TOML: {error}. Text goes in straight double quotes, numbers take "

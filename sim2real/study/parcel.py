@@ -60,7 +60,7 @@ class Parcel:
         for role in ("method", "learner"):
             for name, options in (getattr(study.file, role).model_extra or {}).items():
                 path, _, kind = str(options.get("class", "")).rpartition(":")
-                if path and (file := (study.base / Path(path).expanduser()).resolve()).is_file():
+                if path and (file := (study.base / storage.expanded(path)).resolve()).is_file():
                     paths[f"{role}.{name}.class"] = f"{_inner(file)}:{kind}"
                     files |= set(file.parent.glob("*.py"))
         require(

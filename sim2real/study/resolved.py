@@ -9,6 +9,7 @@ from typing import Any
 from sim2real.domain import Range, Space, Uniform
 from sim2real.env import Env, load_env
 from sim2real.env.fingerprint import fingerprint
+from sim2real.env.hardware import check_limits
 from sim2real.errors import require
 from sim2real.methods import NPDR, Method
 from sim2real.methods.alternating import Inferring
@@ -60,6 +61,8 @@ class Resolved:
         self.space = self.prior.space
         self.parts["method"].check(self.space, file.target.episodes)
         self.parts["learner"].check(self.env)
+        with located("safety.limits"):
+            check_limits(file.safety.limits, self.env)
         if self.env.twin or self.target != HeldOut():  # logs alone need no target
             self.check_target()
 

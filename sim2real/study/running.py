@@ -1,11 +1,12 @@
 """Setting a study to work in a run folder, on this machine and on its workers."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from sim2real.cluster import Cluster, ClusterSimulator
+from sim2real.errors import Waiting
 from sim2real.logs import Recording
 from sim2real.methods import Lab
 from sim2real.methods.bench import Bench
@@ -14,11 +15,14 @@ from sim2real.runs.folder import claim
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
 from sim2real.simulators import Simulator
+from sim2real.study.attending import attended
 from sim2real.study.components import located
 from sim2real.study.manifest import manifest
 from sim2real.study.parcel import Parcel
 from sim2real.study.resolved import Resolved
 from sim2real.study.sources import keep_recordings, locate, note_logs
+from sim2real.targets import Target
+from sim2real.targets.manual import Courier
 from sim2real.threads import serial_algebra
 
 
@@ -44,12 +48,48 @@ def claimed(study: Resolved, folder: Path, provenance: Mapping[str, Any]) -> Ite
 
 @contextmanager
 def bench_in(
-    study: Resolved, folder: Path, simulator: Simulator, episodes: int, show: bool
+    study: Resolved,
+    folder: Path,
+    simulator: Simulator,
+    target: Target | Courier,
+    episodes: int,
+    show: bool,
 ) -> Iterator[Bench]:
     """The folder must be claimed. `episodes` is the length of the progress bar."""
     with serial_algebra(), closing(Progress(folder, episodes, show)) as progress:
         journal = Journal(folder, study.file.seed, study.learner)
-        yield Bench(study.env, simulator, study.target, journal, progress)
+        yield Bench(study.env, simulator, target, journal, progress)
+
+
+@contextmanager
+def bench_for(
+    study: Resolved,
+    command: str,
+    folder: Path,
+    episodes: int,
+    show: bool,
+    extra: Mapping[str, Any] | None = None,
+    keep: Mapping[str, Any] | None = None,
+    yes: bool = False,
+) -> Iterator[Bench]:
+    """Claim a folder, with the arguments of `manifest`. Only `identify` has work for a cluster."""
+    offline = command == "identify"
+    with (
+        nullcontext(study.target) if offline else attended(study, yes, episodes) as target,
+        connected(study) if offline else nullcontext(study.simulator()) as simulator,
+        claimed(study, folder, manifest(study, command, folder, episodes, extra, keep)),
+        bench_in(study, folder, simulator, target, episodes, show) as bench,
+    ):
+        yield bench
+
+
+@contextmanager
+def patiently(bench: Bench) -> Iterator[None]:
+    """End in the state `waiting` where a person has to bring episodes first."""
+    try:
+        yield
+    except Waiting as waiting:
+        bench.progress.wait_for(waiting.args)
 
 
 def checked_run(study: Resolved, folder: Path) -> dict[str, Any]:
@@ -58,7 +98,11 @@ def checked_run(study: Resolved, folder: Path) -> dict[str, Any]:
         study.check_target()
     study.check_env()
     reuse = _reuse(study)
-    extra = {"target.reuse": reuse, "logs": study.table.get("logs") if reuse else None}
+    extra: dict[str, Any] = {
+        "target.reuse": reuse,
+        "logs": study.table.get("logs") if reuse else None,
+    }
+    extra |= {"operator.score": study.file.operator.score}
     return manifest(study, "run", folder, extra=extra)
 
 
@@ -68,19 +112,21 @@ def reused(study: Resolved, bench: Bench) -> list[Recording]:
         return keep_recordings(bench, paths, study.file.logs) if paths else []
 
 
-def conduct(study: Resolved, folder: Path, simulator: Simulator, show: bool) -> None:
+def conduct(
+    study: Resolved, folder: Path, simulator: Simulator, target: Target | Courier, show: bool
+) -> None:
     """Run or resume the method in a claimed folder, up to its verdict."""
-    env, target = study.env, study.file.target
-    total = target.episodes + study.verdict_episodes
-    with bench_in(study, folder, simulator, total, show) as bench:
-        lab = Lab(bench, study.prior, study.learner, target.episodes, reused(study, bench))
+    env, table = study.env, study.file.target
+    total = table.episodes + study.verdict_episodes
+    with bench_in(study, folder, simulator, target, total, show) as bench, patiently(bench):
+        lab = Lab(bench, study.prior, study.learner, table.episodes, reused(study, bench))
         note_logs(lab, study.inherited, lab.reused)
-        for key, given in {"prior": study.file.prior, "reuse": target.reuse}.items():
+        for key, given in {"prior": study.file.prior, "reuse": table.reuse}.items():
             if given and key in study.ignored:
                 lab.warn(f"{study.parts['method'].name} makes no use of `{key}`.")
         for text in env.physics.cautions(env, study.space) if env.physics else ():
             lab.warn(text)
-        conclude(study.method, lab, bench, target.verdict_episodes, study.baseline)
+        conclude(study.method, lab, bench, table.verdict_episodes, study.baseline)
 
 
 def _reuse(study: Resolved) -> list[str]:

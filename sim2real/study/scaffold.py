@@ -76,7 +76,7 @@ verdict_episodes = 5
 
 def write_around(model: Path, folder: Path) -> None:
     """The model goes into `model/`, with all that it refers to, laid out as it was."""
-    mjcf = Mjcf(model := model.expanduser().resolve())
+    mjcf = Mjcf(model := storage.expanded(model).resolve())
     require(mjcf.controls, f"{model} has no actuator. Add an <actuator> with a <motor>.")
     require(mjcf.model.njnt, f"{model} has no joint, so nothing in it can move. Add one.")
     keyframe = (mjcf.model.key(0).name or "key0") if mjcf.model.nkey else None

@@ -9,6 +9,8 @@ from pydantic import ConfigDict, Field, field_validator
 from sim2real.domain.space import Scale
 from sim2real.logs import LogOptions
 from sim2real.options import DottedTables, Interval, Options
+from sim2real.targets.robot.adapter import Safety
+from sim2real.targets.robot.operator import Attendance
 
 MAX_EPISODES = 10_000
 MAX_PARAMETERS = 200
@@ -76,4 +78,6 @@ class StudyFile(Options):
     method: MethodChoice = MethodChoice()
     learner: LearnerChoice = LearnerChoice()
     target: TargetChoice = TargetChoice()
+    safety: Safety = Safety()
+    operator: Attendance = Attendance()
     compute: Compute = Compute()

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from sim2real.env import Env
+from sim2real.episodes import UNSCORED
 from sim2real.errors import require, unknown
 from sim2real.logs import LogOptions, Recording, describe_log, read_log
+from sim2real.logs.limits import LOG_SUFFIXES
 from sim2real.methods import Lab
 from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of, usable
@@ -20,6 +22,7 @@ from sim2real.options import parse
 from sim2real.policies import Formula, Parametric, load_policy
 from sim2real.runs import Run, open_run
 from sim2real.runs.folder import MANIFEST
+from sim2real.storage import expanded
 from sim2real.study.file import merge
 from sim2real.study.priors import Inherited
 
@@ -29,13 +32,12 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | Path | Run | pd.DataFrame"
 """A log, a folder or pattern of logs, or a run."""
 
-LOG_SUFFIXES = (".csv", ".tsv", ".npz", ".mat", ".json", ".jsonl")
 MAX_LOGS = 10_000
 
 
 def locate(name: str, base: Path) -> Path:
     """Beside the study file, or else from the working folder, as `--set` would mean it."""
-    path = Path(name).expanduser()
+    path = expanded(name)
     return (base / path if _matches(base / path) else path).absolute()
 
 
@@ -46,7 +48,7 @@ def read_recordings(
     found: dict[str, Recording] = {}
     for index, source in enumerate(sources if isinstance(sources, list | tuple) else [sources]):
         if isinstance(source, str | Path):
-            paths = _matches(Path(source).expanduser())
+            paths = _matches(expanded(source))
             require(paths, f"there is no log, folder or run {source}. Check the path.")
             require(len(paths) <= MAX_LOGS, f"{source} holds over {MAX_LOGS:,} logs. Choose some.")
             new = [each for path in paths for each in _read(path, env, options)]
@@ -80,7 +82,7 @@ def _matches(path: Path) -> list[Path]:
 
 def _read(path: Path, env: Env, options: LogOptions) -> list[Recording]:
     if (path / MANIFEST).is_file():
-        episodes = open_run(path).episodes
+        episodes = {k: e for k, e in open_run(path).episodes.items() if e.outcome not in UNSCORED}
         require(episodes, f"the run {path} has no target episodes. Name logs, or another run.")
         return usable({f"{path}/{name}": e for name, e in episodes.items()}, env)
     if not path.is_dir():
@@ -97,7 +99,7 @@ def find_policy(policy: str | Path | Parametric, env: Env) -> Parametric:
         return Formula.of(env, policy)
     if isinstance(policy, str | Path):
         wrong = unknown("policy", str(policy), ["chirp", *env.controllers])
-        require(Path(policy).expanduser().exists(), f"{wrong} Or give a run or a policy's file.")
+        require(expanded(policy).exists(), f"{wrong} Or give a run or a policy's file.")
         policy = load_policy(policy)
     policy.interface.check_fits(env)
     return policy

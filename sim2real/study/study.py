@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sim2real.episodes import summarise
-from sim2real.errors import require
+from sim2real.errors import InputError, Waiting, require
 from sim2real.learners import CMA, Learner
 from sim2real.methods import NPDR, Lab, Method, Nominal, Prior, offline
 from sim2real.methods.alternating import Inferring
-from sim2real.methods.bench import Bench
 from sim2real.methods.fitting import digest_of
 from sim2real.methods.verdict import evaluate_further
 from sim2real.policies import Parametric, Policy
@@ -20,19 +18,20 @@ from sim2real.policies.chirp import chirp
 from sim2real.runs import Run, open_run
 from sim2real.seeds import derive
 from sim2real.simulators.robustness import RobustnessMap, robustness_map
-from sim2real.storage import digest
-from sim2real.study import preflight
+from sim2real.storage import digest, expanded
+from sim2real.study import preflight, rehearsal
+from sim2real.study.attending import attended
 from sim2real.study.comparison import compare
 from sim2real.study.components import located
 from sim2real.study.file import find_study, merge, read_study
-from sim2real.study.manifest import manifest
 from sim2real.study.priors import PRIOR_FILE
 from sim2real.study.ranges import read_axes
 from sim2real.study.resolved import Resolved
-from sim2real.study.running import bench_in, checked_run, claimed, conduct, connected
+from sim2real.study.running import bench_for, checked_run, claimed, conduct, connected, patiently
 from sim2real.study.schema import MAX_EPISODES
 from sim2real.study.sources import Source, find_policy, note_logs, read_recordings
-from sim2real.targets import HeldOut, Target, play
+from sim2real.targets import Adapter, HeldOut, Target, play
+from sim2real.targets.manual import Courier
 
 
 class Study:
@@ -50,7 +49,7 @@ class Study:
         name: str = "study",
         method: Method | None = None,
         learner: Learner | None = None,
-        target: Target | None = None,
+        target: Target | Adapter | None = None,
     ) -> None:
         given = {"method": method, "learner": learner, "target": target}
         self.name = name
@@ -89,12 +88,21 @@ class Study:
         method = self._resolved.parts["method"].name
         return f"<Study {self.name}: {method} on {', '.join(self.space.names)}>"
 
-    def run(self, folder: str | Path | None = None, *, progress: bool = True) -> Run:
-        """Run or resume the study in `folder`, by default `runs/<name>-seed<seed>`."""
+    def run(
+        self, folder: str | Path | None = None, *, progress: bool = True, yes: bool = False
+    ) -> Run:
+        """Run or resume the study in `folder`, by default `runs/<name>-seed<seed>`.
+
+        With `yes`, a robot moves without a question to its operator.
+        """
         study, folder = self._resolved, self._folder(folder)
         provenance = checked_run(study, folder)
-        with connected(study) as simulator, claimed(study, folder, provenance):
-            conduct(study, folder, simulator, progress)
+        with (
+            attended(study, yes, self.budget + study.verdict_episodes) as target,
+            connected(study) as simulator,
+            claimed(study, folder, provenance),
+        ):
+            conduct(study, folder, simulator, target, progress)
         return open_run(folder)
 
     def compare(
@@ -104,10 +112,11 @@ class Study:
         folder: str | Path | None = None,
         *,
         progress: bool = True,
+        yes: bool = False,
     ) -> Run:
         """Run or resume each method on so many seeds. The summary's `methods` has the results."""
         folder = self._folder(folder, "compare")
-        compare(self._resolved, methods, seeds, folder, progress)
+        compare(self._resolved, methods, seeds, folder, progress, yes)
         return open_run(folder)
 
     def check(self) -> dict[str, Any]:
@@ -164,7 +173,7 @@ class Study:
         extra = {"logs": digest_of(fitted)}
         label = digest([extra, _settings(study.table), study.parts["method"].identity])[:6]
         folder = self._folder(folder, label)
-        with _bench(study, "identify", folder, 0, progress, extra) as bench:
+        with bench_for(study, "identify", folder, 0, progress, extra) as bench:
             lab = Lab(bench, study.prior, study.learner, 0)
             note_logs(lab, study.inherited, fitted, held_back)
             offline.identify(study.method, lab, bench, fitted, held_back)
@@ -178,6 +187,7 @@ class Study:
         *,
         amplitude: float = 0.2,
         progress: bool = True,
+        yes: bool = False,
     ) -> Run:
         """Target episodes as a run and as CSV files, for `identify` and `reuse`.
 
@@ -193,12 +203,15 @@ class Study:
         label = Path(policy).stem if isinstance(policy, str | Path) else "policy"
         label += f"-{amplitude:g}" if label == "chirp" else ""
         folder = self._folder(folder, "record", label)
-        with _bench(self._resolved, "record", folder, episodes, progress) as bench:
+        with (
+            bench_for(self._resolved, "record", folder, episodes, progress, yes=yes) as bench,
+            patiently(bench),
+        ):
             offline.record(bench, policies)
         return open_run(folder)
 
     def evaluate(
-        self, policy: Policy | Run, episodes: int | None = None, seed: int = 0
+        self, policy: Policy | Run, episodes: int | None = None, seed: int = 0, *, yes: bool = False
     ) -> dict[str, Any]:
         """Fresh target episodes: their summary as `policy`, and their `returns`.
 
@@ -209,24 +222,40 @@ class Study:
         count = (study.file.target.verdict_episodes or 10) if episodes is None else episodes
         require(1 <= count <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES:,}.")
         self._resolved.check_target()
-        extra = {}
+        extra: dict[str, Any] = {}
         if isinstance(policy, Run):
             command = policy.summary["command"]
             require(command == "run", f"{policy.folder} is from `{command}` and has no policy.")
-            total = policy.summary["evaluation_episodes"] + count
-            with _bench(study, "run", policy.folder, total, True, keep=policy.provenance) as bench:
-                played, earlier = evaluate_further(bench, count)
-            extra = {"pooled": summarise(earlier + played), "run": str(policy.folder)}
+            folder, extra = policy.folder, {"run": str(policy.folder)}
+            try:
+                with bench_for(
+                    study, "run", folder, count, True, keep=policy.provenance, yes=yes
+                ) as bench:
+                    played, earlier = evaluate_further(bench, count)
+            except Waiting as waiting:
+                return {"state": "waiting", "waiting": list(waiting.args), **extra}
+            extra |= {"pooled": summarise(earlier + played)}
         else:
             if isinstance(policy, Parametric):
                 policy.interface.check_fits(self.env)
             seeds = [derive(self.seed, f"evaluate/{seed}/{k}") for k in range(count)]
-            played = [play(self.target, self.env, policy, each, each) for each in seeds]
+            with attended(study, yes, count) as target:
+                if isinstance(target, Courier):
+                    raise InputError("the manual target needs a run to wait in. Evaluate a run.")
+                played = [play(target, self.env, policy, s, s) for s in seeds]
         return {"policy": summarise(played), "returns": [e.score for e in played], **extra}
+
+    def check_robot(self, amplitude: float = 0.1, *, yes: bool = False) -> dict[str, Any]:
+        """Nudge each action by a share of its reach. Gives `rate`, `latency` and `errors`."""
+        return rehearsal.check(self._resolved, amplitude, yes)
+
+    def serve(self, **options: Any) -> dict[str, Any]:
+        """The twin behind the `quanser` protocol, with the flags of `sim2real serve` as options."""
+        return rehearsal.serve(self._resolved, options)
 
     def _folder(self, given: str | Path | None, *labels: str) -> Path:
         default = f"runs/{'-'.join([self.name, *labels])}-seed{self.seed}"
-        return Path(given or default).expanduser()
+        return expanded(given or default)
 
 
 def without_robot(run: Run, overrides: Mapping[str, Any]) -> Study:
@@ -237,22 +266,3 @@ def without_robot(run: Run, overrides: Mapping[str, Any]) -> Study:
 
 def _settings(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key != "compute"}
-
-
-@contextmanager
-def _bench(
-    study: Resolved,
-    command: str,
-    folder: Path,
-    episodes: int,
-    show: bool,
-    extra: Mapping[str, Any] | None = None,
-    keep: Mapping[str, Any] | None = None,
-) -> Iterator[Bench]:
-    """Claim a folder, with the arguments of `manifest`. Only `identify` has work for a cluster."""
-    with (
-        connected(study) if command == "identify" else nullcontext(study.simulator()) as simulator,
-        claimed(study, folder, manifest(study, command, folder, episodes, extra, keep)),
-        bench_in(study, folder, simulator, episodes, show) as bench,
-    ):
-        yield bench

@@ -11,8 +11,12 @@ from sim2real.errors import TargetFault, require
 from sim2real.policies import Policy
 from sim2real.targets.gym import Gymnasium
 from sim2real.targets.held_out import HeldOut
+from sim2real.targets.manual import Manual
+from sim2real.targets.quanser import Quanser
+from sim2real.targets.robot.adapter import Adapter
+from sim2real.targets.robot.rig import Rig
 
-__all__ = ["Gymnasium", "HeldOut", "Target"]
+__all__ = ["Adapter", "Gymnasium", "HeldOut", "Manual", "Quanser", "Rig", "Target"]
 
 
 class Target(Protocol):
@@ -25,11 +29,14 @@ class Target(Protocol):
         """`inputs` is (steps + 1, inputs). Raise `TargetFault` when the policy is not to blame."""
 
 
+def draw_goals(env: Env, seed: int) -> Array:
+    """The library draws them, so that compared policies can share them."""
+    return np.broadcast_to(env.draw_inputs(1, seed)[0], (env.steps + 1, len(env.inputs)))
+
+
 def play(target: Target, env: Env, policy: Policy, goal_seed: int, seed: int) -> Episode:
-    """One episode, with goals that the library draws so that compared policies can share them."""
-    inputs = np.broadcast_to(env.draw_inputs(1, goal_seed)[0], (env.steps + 1, len(env.inputs)))
     try:
-        episode = target.episode(env, policy, inputs, seed)
+        episode = target.episode(env, policy, draw_goals(env, goal_seed), seed)
     except OSError as error:
         raise TargetFault(
             f"the target failed with {type(error).__name__}: {error}. Restore the connection, "

@@ -1,93 +1,125 @@
 """One episode of a policy on a robot, or on something that behaves like one."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
-from math import isfinite
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import isfinite, nan
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.env import signal_path as path
+from sim2real.env.scalar import scalar
 from sim2real.episodes import Episode, Outcome
 from sim2real.errors import InputError
+from sim2real.graph import Tape
 from sim2real.policies import Policy
 
-
-class Device(Protocol):
-    """Readings are the measured states, in the env's order."""
-
-    def reset(self) -> Sequence[float]: ...
-
-    def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
-        """Hold the commands for one control step. One row for each reading taken meanwhile."""
+Values: TypeAlias = dict[str, float]
 
 
-def run_episode(env: Env, device: Device, policy: Policy, inputs: Array, lag: float) -> Episode:
-    """Signals, rewards and failure follow from the readings just as they do in the simulator.
+class Controlled(Protocol):
+    signals: Values
+    """As they are now. Further entries, such as a time, become columns of the episode."""
+    commands: Values
+    """Those in force, which may be other than the ones asked for."""
 
-    `lag` is that of the velocity filter.
+    def advance(self, commands: Values, inputs: Values) -> bool:
+        """Hold the commands for one control step. False ends the episode as failed."""
+
+
+def control(
+    env: Env, robot: Controlled, policy: Policy, inputs: Array, keep: Callable[[Values], object]
+) -> Outcome:
+    """Rewards and failure follow from the signals just as they do in the simulator.
+
+    `keep` gets each row of the episode as soon as it is complete.
     """
-    measured, graphs = [state.name for state in env.measured], env.graphs
-    goals = [dict(zip([each.name for each in env.inputs], row, strict=True)) for row in inputs]
-    commands = {action.name: np.float64(action.initial) for action in env.actions}
-    signals = dict(zip(measured, np.asarray(device.reset(), float), strict=True))
-    signals |= dict.fromkeys(env.derived, np.float64(0))
-    rows: list[dict[str, np.float64]] = []
+    observe, reward_of, fails = (
+        scalar(env.graphs[k]) for k in ("observation", "reward", "failure")
+    )
+    decide, actions = _decider(env, policy), [action.name for action in env.actions]
+    names, rows = [each.name for each in env.inputs], iter(np.asarray(inputs, float))
+    goal: Values = dict(zip(names, next(rows).tolist(), strict=True))
     outcome: Outcome = "complete"
+    signals = robot.signals
     policy.reset()
     with np.errstate(all="ignore"):  # a value that is not finite ends the episode below
-        for goal in goals[: env.steps]:
-            observation = graphs["observation"](signals | goal | commands)
-            commands = _commands(env, policy(np.array(list(observation.values()))), commands)
-            if not isfinite(sum(commands.values())):
+        for _ in range(env.steps):
+            commands = decide(observe({**signals, **goal, **robot.commands}), robot.commands)
+            if not isfinite(sum(commands)):
                 outcome = "diverged"
                 break
-            after = _signals(env, signals, device.step(commands, goal), lag)
-            visible = after | goal | commands
-            reward = graphs["reward"](visible)["reward"]
-            if not sum(map(abs, [reward, *after.values()])) < path.RUNAWAY:
+            within_limits = robot.advance(dict(zip(actions, commands, strict=False)), goal)
+            visible = {**robot.signals, **goal, **robot.commands}
+            [reward] = reward_of(visible)
+            if not abs(reward) + sum(map(abs, robot.signals.values())) < path.RUNAWAY:
                 outcome = "diverged"
                 break
-            rows.append(signals | goal | commands | {"reward": reward})
-            signals = after
-            if graphs["failure"](visible)["failure"]:
+            keep({**signals, **goal, **robot.commands, "reward": reward})
+            signals = robot.signals
+            if names:
+                goal = dict(zip(names, next(rows).tolist(), strict=True))
+            if fails(visible)[0] or not within_limits:
                 outcome = "failed"
                 break
-        rows.append(signals | goals[len(rows)] | dict.fromkeys([*commands, "reward"], np.nan))  # type: ignore[arg-type]
-        return _episode(
-            env, {name: np.array([row[name] for row in rows]) for name in rows[0]}, outcome
-        )
+    keep(signals | goal | dict.fromkeys([*actions, "reward"], nan))
+    return outcome
 
 
-def _commands(
-    env: Env, request: Array, previous: Mapping[str, np.float64]
-) -> dict[str, np.float64]:
-    if np.shape(request) != (len(env.actions),):
-        raise InputError(
-            f"the policy must give one value each for {list(previous)}, "
-            f"but its action has the shape {np.shape(request)}."
-        )
-    pairs = zip(env.actions, np.asarray(request, float), strict=True)
-    return {a.name: a.command(value, previous[a.name], env.dt) for a, value in pairs}
+def _decider(env: Env, policy: Policy) -> Callable[[list[float], Values], list[float]]:
+    """From an observation and the last commands to the next, within the actions' limits."""
+    tape, names = Tape(), [action.name for action in env.actions]
+    asked = [f"{name}/asked" for name in names]
+    limited = {
+        a.name: a.command(tape.add("read", key), tape.add("read", a.name), env.dt)
+        for a, key in zip(env.actions, asked, strict=True)
+    }
+    limit, shape = scalar(tape.graph(limited)), (len(names),)
+
+    def decide(observation: list[float], previous: Values) -> list[float]:
+        request = np.asarray(policy(np.array(observation)), float)
+        if request.shape != shape:
+            raise InputError(
+                f"the policy must give one value each for {names}, "
+                f"but its action has the shape {request.shape}."
+            )
+        return limit(dict(zip(asked, request.tolist(), strict=False), **previous))
+
+    return decide
 
 
-def _signals(
-    env: Env, before: Mapping[str, np.float64], readings: Array, lag: float
-) -> dict[str, np.float64]:
-    series = dict(zip([state.name for state in env.measured], readings.T, strict=True))
-    signals = {name: values[-1] for name, values in series.items()}
-    dt = env.dt / len(readings)
-    for rate, name in env.derived.items():
-        velocity = before[rate]
-        for earlier, later in pairwise([float(before[name]), *series[name].tolist()]):
-            velocity = path.filtered(velocity, later - earlier, lag, dt)
-        signals[rate] = velocity
-    return signals
+def at_rest(env: Env, reading: Iterable[float]) -> Values:
+    """The signals at a first reading, which lists the measured states in the env's order."""
+    signals = dict(zip([state.name for state in env.measured], map(float, reading), strict=True))
+    return signals | dict.fromkeys(env.derived, 0.0)
 
 
-def _episode(env: Env, columns: dict[str, Array], outcome: Outcome) -> Episode:
+class Filter:
+    """The signals that follow from readings, each a list of the measured states."""
+
+    def __init__(self, env: Env, lag: float) -> None:
+        self._names, self._lag = [state.name for state in env.measured], lag
+        self._rates = [(rate, of, self._names.index(of)) for rate, of in env.derived.items()]
+
+    def __call__(self, before: Values, readings: Sequence[Sequence[float]], dt: float) -> Values:
+        """`dt` is the time from one reading to the next."""
+        signals = dict(zip(self._names, readings[-1], strict=False))
+        for rate, name, index in self._rates:
+            velocity, position = before[rate], before[name]
+            for reading in readings:
+                velocity = path.filtered(velocity, reading[index] - position, self._lag, dt)
+                position = reading[index]
+            signals[rate] = velocity
+        return signals
+
+
+def tabulated(rows: Sequence[Values]) -> dict[str, Array]:
+    return {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+
+
+def scored(env: Env, columns: Mapping[str, Array], outcome: Outcome) -> Episode:
+    """Without a column `time`, the rows are one control step apart."""
     steps = len(columns["reward"]) - 1
     unreached = env.steps - steps - (outcome == "diverged")
     score = float(columns["reward"][:-1].sum() + env.failure_reward * unreached)
@@ -95,10 +127,17 @@ def _episode(env: Env, columns: dict[str, Array], outcome: Outcome) -> Episode:
     if "success" in env.graphs:
         # Like the reward, it sees a step's inputs and commands with the signals that they led to.
         after = {n: c[1:] if n in env.signals else c[:-1] for n, c in columns.items()}
-        held = np.broadcast_to(env.graphs["success"](after)["success"], steps)
+        with np.errstate(all="ignore"):
+            held = np.broadcast_to(env.graphs["success"](after)["success"], steps)
         success = outcome == "complete" and bool(
             held[-max(1, round(env.success_hold * env.rate)) :].all()
         )
     return Episode(
         score, outcome, success, {"time": np.arange(steps + 1, dtype=float) * env.dt, **columns}
     )
+
+
+def run_episode(env: Env, robot: Controlled, policy: Policy, inputs: Array) -> Episode:
+    rows: list[Values] = []
+    outcome = control(env, robot, policy, inputs, rows.append)
+    return scored(env, tabulated(rows), outcome)

@@ -19,8 +19,8 @@ from sim2real.errors import InputError
 from sim2real.options import DottedValues, Options
 from sim2real.policies import Policy
 from sim2real.seeds import stream
-from sim2real.targets.control_loop import run_episode
-from sim2real.targets.plants import Equations, OneLane
+from sim2real.targets.control_loop import Filter, Values, at_rest, run_episode
+from sim2real.targets.plants import Equations, OneLane, Stopped
 
 
 class HeldOut(Options):
@@ -35,7 +35,7 @@ class HeldOut(Options):
                 "this env has no twin. Give it `twin=Twin({...})`, or list hidden values under "
                 "[target.held-out.parameters]."
             )
-        values = self._values(env)
+        values = self.values(env)
         with np.errstate(all="ignore"):
             device = SimulatedDevice(env, values, seed=0)
             device.reset()
@@ -43,19 +43,41 @@ class HeldOut(Options):
             device.step(commands, {each.name: ends(each.value)[0] for each in env.inputs})
 
     def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
-        values = self._values(env)
-        device = SimulatedDevice(env, values, seed)
-        return run_episode(env, device, policy, inputs, values["velocity_filter"])
+        return run_episode(env, _Twin(env, self.values(env), seed), policy, inputs)
 
-    def _values(self, env: Env) -> dict[str, float]:
+    def values(self, env: Env) -> dict[str, float]:
+        """Every parameter of the twin."""
         hidden = {**(env.twin.parameters if env.twin else {}), **self.parameters}
         return dict(zip(env.nominal, env.domains(hidden)[0].tolist(), strict=True))
 
 
-class SimulatedDevice:
-    """A plant behind delay, noise and encoders. It takes at least one step for every reading."""
-
+class _Twin:
     def __init__(self, env: Env, values: Mapping[str, float], seed: int) -> None:
+        self._dt, self._filter = env.dt, Filter(env, values["velocity_filter"])
+        self._device = SimulatedDevice(env, values, seed)
+        self.signals = at_rest(env, self._device.reset())
+        self.commands = {action.name: float(action.initial or 0) for action in env.actions}
+
+    def advance(self, commands: Values, inputs: Values) -> bool:
+        readings = self._device.step(commands, inputs).tolist()
+        self.signals = self._filter(self.signals, readings, self._dt / len(readings))
+        self.commands = commands
+        return True
+
+
+class SimulatedDevice:
+    """A plant behind delay, noise and encoders. It takes at least one step for every reading.
+
+    Readings are the measured states, in the env's order. `stops` are hard ends for some states.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        values: Mapping[str, float],
+        seed: int,
+        stops: Mapping[str, tuple[float, float]] | None = None,
+    ) -> None:
         self._env, self._seed = env, seed
         build = env.twin.plant if env.twin else None
         source = env.twin.sources[:1] if env.twin else []
@@ -63,6 +85,8 @@ class SimulatedDevice:
         with self._blame():
             own = OneLane if env.physics else Equations
             self._plant: Plant = build(values) if build else own(env, values)
+        if stops:
+            self._plant = Stopped(env, self._plant, stops)
         self._measured = [state.name for state in env.measured]
         self._substeps = max(env.substeps, env.readings_per_step)
         self._sensor_noise = np.array([values[f"{name}_noise"] for name in self._measured])
@@ -85,6 +109,7 @@ class SimulatedDevice:
         return self._read([taken if isinstance(taken, Mapping) else state])[0].tolist()
 
     def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
+        """Hold the commands for one control step. One row for each reading taken meanwhile."""
         self._sent.append(commands)
         older, newer, dt = self._sent[0], self._sent[1], self._env.dt / self._substeps
         noise = self._action_noise * self._rng.standard_normal(len(commands))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sim2real.domain.space import Array
-from sim2real.env import Env
+from sim2real.env import Env, Plant
 from sim2real.simulators.stepped.engine import engine_for
 
 
@@ -52,3 +52,20 @@ class OneLane:
 
     def _named(self, states: Array) -> dict[str, float]:
         return dict(zip(self._names, states[0].tolist(), strict=True))
+
+
+class Stopped:
+    """A plant with end stops, at which a state loses its speed."""
+
+    def __init__(self, env: Env, plant: Plant, stops: Mapping[str, tuple[float, float]]) -> None:
+        self._plant, self._stops, self.reset = plant, stops, plant.reset
+        self._rates = {state.rate_of: state.name for state in env.states}
+
+    def advance(self, drive: Mapping[str, float], dt: float) -> Mapping[str, float]:
+        state = dict(self._plant.advance(drive, dt))
+        for name, (low, high) in self._stops.items():
+            if state[name] < low or state[name] > high:
+                state[name] = min(max(state[name], low), high)
+                state |= {self._rates[name]: 0.0} if name in self._rates else {}
+                self._plant.reset(dict(state))
+        return state

@@ -24,6 +24,7 @@ from sim2real.env.tracing import Names
 from sim2real.errors import InputError, require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value
+from sim2real.storage import expanded
 
 if TYPE_CHECKING:
     from sim2real.env.definition import Env
@@ -54,7 +55,7 @@ class Mjcf:
         require(jitter >= 0, "jitter cannot be negative.")
         if not str(source).lstrip().startswith("<"):
             home = Path(sys._getframe(1).f_globals.get("__file__", "_")).parent
-            source = (home / Path(source).expanduser()).resolve()
+            source = (home / expanded(source)).resolve()
         self.source, self.law, self._tie, self._jitter = source, law, tie, jitter
         spec, self.model = load(source)
         self.editor, self.channels = Editor(spec, self.model), signals.channels(self.model)

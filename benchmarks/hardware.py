@@ -1,0 +1,138 @@
+"""The `quanser` target against `sim2real serve` in another process: timing, and whole studies."""
+
+import argparse
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+from machine import COMMAND, describe, run
+
+from sim2real import Hardware, load_env
+from sim2real.policies import Formula, Network, Policy, Recurrent
+from sim2real.runs.tape import Tape
+from sim2real.simulators.compiled.cache import cache_folder
+from sim2real.targets import Quanser, draw_goals
+from sim2real.targets.robot.adapter import Safety
+from sim2real.targets.robot.operator import Attendance, Operator
+from sim2real.targets.robot.session import Robot
+
+
+@contextmanager
+def served(*arguments: str) -> Iterator[int]:
+    command = [*COMMAND, "serve", *arguments, "--port", "0", "--seconds", "7200"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        assert server.stderr
+        cores = sorted(os.sched_getaffinity(0))
+        try:
+            if "--lock-step" not in arguments:  # a core each, as with a bridge on another machine
+                os.sched_setaffinity(server.pid, cores[-1:])
+                os.sched_setaffinity(0, cores[:1])
+            yield int(server.stderr.readline().rpartition(":")[2])
+        finally:
+            os.sched_setaffinity(0, cores)
+            server.kill()
+
+
+class Stopwatch(socket.socket):
+    """It notes the time from each frame's arrival until the next command has been sent."""
+
+    def __init__(self, plain: socket.socket) -> None:
+        timeout = plain.gettimeout()
+        super().__init__(fileno=plain.detach())
+        self.settimeout(timeout)
+        self.spans: list[float] = []
+        self._arrived = time.perf_counter()
+
+    def recv(self, *arguments: Any) -> bytes:  # type: ignore[override]
+        data = super().recv(*arguments)
+        self._arrived = time.perf_counter()
+        return data
+
+    def sendall(self, *arguments: Any) -> None:  # type: ignore[override]
+        self.spans.append(time.perf_counter() - self._arrived)
+        super().sendall(*arguments)
+
+
+def timing(seconds: float) -> None:
+    """Walls and limits are evaluated but out of reach, so that every episode lasts."""
+    furuta, rng = load_env("furuta"), np.random.default_rng(0)
+    wide = [replace(wall, low=-9.0, high=9.0) for wall in furuta.hardware.walls]
+    hardware = Hardware(walls=wide, limits={"arm_angle": (-9, 9)})
+    print("control  policy           median    99%   most  missed deadlines (microseconds a frame)")
+    with served("furuta/bayrn") as port:
+        for rate in (100, 500):
+            env = replace(
+                furuta,
+                rate=rate,
+                steps=round(seconds * rate),
+                hardware=hardware,
+                failure=lambda s: (abs(s.arm_angle) > 9) | (abs(s.pole_velocity) > 200),
+            )
+            policies: dict[str, Any] = {
+                "8 units": Network.zeros(env, [8]),
+                "2 x 64 units": Network.zeros(env, [64, 64]),
+                "GRU of 32": Recurrent.zeros(env, [32], memory=32),
+            }
+            for name, zero in policies.items():
+                policies[name] = replace(zero, weights=rng.normal(0, 0.02, zero.weights.shape))
+            for name, policy in {**policies, "swing-up law": Formula.of(env, "swing-up")}.items():
+                spans, missed = _episode(env, policy, port)
+                middle, high, most = np.quantile(spans, [0.5, 0.99, 1]) * 1e6
+                print(f"{rate:4} Hz  {name:15} {middle:7.0f} {high:6.0f} {most:6.0f}  {missed}")
+
+
+def _episode(env: Any, policy: Policy, port: int) -> tuple[list[float], int]:
+    target, watches = Quanser(host="127.0.0.1", port=port), []
+    robot, connect = (
+        Robot(env, target, Safety(), Operator(Attendance(), True)),
+        socket.create_connection,
+    )
+
+    def watched(*arguments: Any) -> Stopwatch:
+        watches.append(Stopwatch(connect(*arguments)))
+        return watches[-1]
+
+    tape = Tape(cache_folder(), "benchmark", "")
+    with patch("socket.create_connection", watched), tape.recording("", ""):
+        episode = robot.attempt(policy, draw_goals(env, 0), tape)
+    robot.close()
+    tape.discard()
+    frames = round(env.steps * 500 / env.rate)
+    return watches[0].spans[-frames - 2 : -2], episode.notes["missed_deadlines"]
+
+
+def studies(names: list[str], seeds: range) -> None:
+    print("study         seed  final  successes  episodes  withheld  seconds")
+    for seed in seeds:
+        for name in names:
+            with served(name, "--lock-step", "--seed", str(seed)) as port:
+                flags = ["name=quanser", "quanser.host=127.0.0.1", f"quanser.port={port}"]
+                flags = [f"--set=target.{flag}" for flag in [*flags, "quanser.check_rate=false"]]
+                s = run("run", name, "--seed", str(seed), "--yes", *flags)
+            policy = s["policy"] or {"mean": np.nan, "successes": 0}
+            print(
+                f"{name:13} {seed:4}  {policy['mean']:5.0f}  {policy['successes']:9}"
+                f"  {s['target_episodes']:8}  {s['withheld_policies']:8}  {s['wall']:7.0f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", help="without any, time the control loop")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=10, help="of each timed episode")
+    options = parser.parse_args()
+    print(describe())
+    if options.studies:
+        studies(options.studies, range(options.first, options.first + options.count))
+    else:
+        timing(options.seconds)

@@ -1,0 +1,97 @@
+"""A log as an episode, scored by the env's task like any other."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env import Env
+from sim2real.episodes import Episode
+from sim2real.errors import require
+from sim2real.logs import Recording
+from sim2real.policies.chirp import Playback
+from sim2real.targets.control_loop import Filter, Values, at_rest, run_episode
+
+LONGER = 1.1
+"""A log of so many episodes' length may well start before its episode does."""
+
+
+def episode_of(recording: Recording, env: Env, score: float | None) -> Episode:
+    """With a `score`, the log need be neither whole nor exact in its length."""
+    stretch = max(recording.stretches, key=lambda each: len(each[env.drives[0]]))
+    times = np.arange(len(stretch[env.drives[0]])) / recording.rate
+    # The state after the last command is seldom logged.
+    steps = min(env.steps, int((times[-1] + 1 / recording.rate) * env.rate + 0.5))
+    steps = steps if steps == env.steps else int(times[-1] * env.rate + 1e-6)
+    name, duration = recording.name, env.steps * env.dt
+    require(steps > 0, f"{name} is shorter than one control step. Check its time column.")
+    series = dict(stretch)
+    for state in env.measured:
+        if state.name not in series and state.rate_of in series:
+            series[state.name] = np.gradient(series[state.rate_of], times)
+    edges = np.arange(steps + 1, dtype=float) * env.dt
+    columns = {key: np.interp(edges, times, values) for key, values in series.items()}
+    for key in env.drives:
+        sums = np.r_[0, np.cumsum(np.r_[stretch[key], stretch[key][-1].repeat(env.steps)])]
+        means = np.diff(np.interp(edges * recording.rate, np.arange(len(sums)), sums))
+        columns[key] = np.r_[means * env.rate / recording.rate, stretch[key][-1]]
+    notes = {"warning": f"{name}: {' '.join(recording.repairs)}"} if recording.repairs else {}
+    remedy = "Mend the log, or write a score for it into scores.txt."
+    if unlogged := [state.name for state in env.measured if state.name not in series]:
+        require(score is not None, f"{name} cannot be scored without {unlogged[0]}. {remedy}")
+        return Episode(score or 0.0, columns={"time": edges, **columns}, notes=notes)
+
+    replay = _Replay(env, times, series, columns, steps)
+    inputs = np.array([columns[each.name] for each in env.inputs]).reshape(-1, steps + 1).T
+    episode = run_episode(env, replay, Playback(np.zeros((1, len(env.actions)))), inputs)
+    last = {key: values[-1] for key, values in episode.columns.items()}
+    cut = (
+        episode.outcome == "failed"
+        and not env.graphs["failure"](
+            last | {key: columns[key][len(episode.columns["time"]) - 2] for key in env.drives}
+        )["failure"]
+    )
+    if score is not None:
+        unknown = {"outcome": "complete", "success": None} if cut else {}
+        return replace(episode, score=score, notes=notes, **unknown)  # type: ignore[arg-type]
+    require(len(recording.stretches) == 1, f"{name} has a gap, so its return is unknown. {remedy}")
+    require(
+        not cut,
+        f"{name} covers {times[-1]:.3g} s of the episode's {duration:g} s, and does not end in a "
+        f"failure. {remedy}",
+    )
+    require(
+        times[-1] <= LONGER * duration + env.dt,
+        f"{name} lasts {times[-1]:.3g} s and the episode {duration:g} s, so it is unclear where "
+        f"that begins. {remedy}",
+    )
+    return replace(episode, notes=notes)
+
+
+class _Replay:
+    """It ignores what it is asked, and gives the log's commands and readings."""
+
+    def __init__(
+        self,
+        env: Env,
+        times: Array,
+        series: dict[str, Array],
+        columns: dict[str, Array],
+        steps: int,
+    ) -> None:
+        self._env, self._columns, self._steps, self._step = env, columns, steps, 0
+        self._count = env.readings_per_step
+        grid = np.arange(steps * self._count + 1) * env.dt / self._count
+        readings = [np.interp(grid, times, series[state.name]) for state in env.measured]
+        self._readings = np.column_stack(readings).tolist()
+        self.signals = at_rest(env, self._readings[0])
+        self.commands = {action.name: float(action.initial or 0) for action in env.actions}
+        self._filter = Filter(env, env.nominal["velocity_filter"])
+
+    def advance(self, commands: Values, inputs: Values) -> bool:
+        env, k, n = self._env, self._step, self._count
+        readings = self._readings[1 + k * n : 1 + (k + 1) * n]
+        self.signals = self._filter(self.signals, readings, env.dt / n)
+        self.commands = {name: float(self._columns[name][k]) for name in commands}
+        self._step += 1
+        return self._step < self._steps or self._steps == env.steps

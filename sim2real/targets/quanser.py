@@ -1,0 +1,257 @@
+"""Quanser's TCP bridge: big-endian float64s with no framing, the commands out and a frame back."""
+
+import socket
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from statistics import median
+from time import perf_counter
+from typing import ClassVar
+
+from pydantic import Field
+
+from sim2real.env import Env
+from sim2real.errors import TargetFault, require, unknown
+from sim2real.options import Options
+from sim2real.targets.robot.adapter import Safety
+
+PORT, RATES = 9095, (100, 250, 500)
+
+CONNECT = 5.0
+"""Seconds for the bridge to accept, and as many for its first frame."""
+
+QUIET = 0.1
+"""A bridge that sends nothing for so many seconds is waiting for a command."""
+
+AGAIN = "Then run the same command again."
+
+
+class Quanser(Options):
+    """A robot behind Quanser's TCP bridge, or `sim2real serve`."""
+
+    connection: ClassVar[tuple[str, ...]] = ("host", "port", "check_rate", "rate", "frame")
+
+    host: str | None = Field(default=None, min_length=1)
+    port: int = Field(default=PORT, ge=1, le=65_535)
+    check_rate: bool = True
+    rate: float | None = Field(default=None, gt=0, le=100_000)
+    frame: int | list[str] | None = None
+
+    def check(self, env: Env) -> None:
+        require(self.host, 'host is missing. Give the bridge\'s address, as in host = "127.0.0.1".')
+        layout(env, self.frame)
+        check_frame_rate(env, self.rate)
+        for action in env.actions:
+            require(
+                not isinstance(action.safe, str),
+                f"the bridge can neither hold nor stop {action.name}. Give it a safe value.",
+            )
+
+    def adapter(self, env: Env, safety: Safety) -> "Bridge":
+        return Bridge(self, env, safety)
+
+
+def layout(env: Env, frame: int | Sequence[str] | None) -> list[str]:
+    """A frame's entries: those named, or so many of the env's signals, or all of them."""
+    if frame is None or isinstance(frame, int):
+        count = len(env.signals) if frame is None else frame
+        require(
+            1 <= count <= len(env.signals),
+            f'frame must be 1 to {len(env.signals)}, or a list of names with "" for the unused.',
+        )
+        frame = env.signals[:count]
+    for name in filter(None, frame):
+        require(name in env.signals, f"frame: {unknown('signal', name, env.signals)}")
+        require(frame.count(name) == 1, f"frame names {name} twice.")
+    missing = [state.name for state in env.measured if state.name not in frame]
+    require(not missing, f"frame must hold every measured state. Add {', '.join(missing)}.")
+    return list(frame)
+
+
+def check_frame_rate(env: Env, rate: float | None) -> None:
+    require(
+        rate is None or (rate >= env.rate and abs(rate / env.rate - round(rate / env.rate)) < 1e-9),
+        f"rate must be a whole multiple of the env's {env.rate:g} Hz, not {rate}.",
+    )
+
+
+class Bridge:
+    """The adapter. The bridge sets the pace, so it never waits, and counts time in frames."""
+
+    def __init__(self, options: Quanser, env: Env, safety: Safety) -> None:
+        self._options, self._env, self._safety = options, env, safety
+        self._place = f"the bridge at {options.host}:{options.port}"
+        self._names = layout(env, options.frame)
+        self._actions = [action.name for action in env.actions]
+        self._frame = struct.Struct(f">{len(self._names)}d")
+        self._command = struct.Struct(f">{len(env.actions)}d")
+        self._safe = self._command.pack(*(action.safe for action in env.actions))
+        self._speeds = [
+            (self._names.index(state.name), self._names.index(state.rate_of))
+            for state in env.states
+            if state.name in self._names and state.rate_of in self._names
+        ]
+        self.check_rate = options.check_rate
+        self.rate = options.rate or env.sensor_rate or env.rate
+        self._buffer, self._socket = bytearray(), socket.socket()
+        self._count = self._repeats = self._moving = 0
+        self._travel = self._reported = 0.0
+        self._last: tuple[float, ...] = ()
+
+    def connect(self) -> None:
+        self._socket.close()
+        try:
+            self._socket = socket.create_connection(
+                (self._options.host, self._options.port), CONNECT
+            )
+        except (OSError, UnicodeError) as error:
+            raise TargetFault(
+                f"cannot connect to {self._place}: {getattr(error, 'strerror', None) or error}. "
+                f"Start it, or mend target.quanser.host and port. {AGAIN}"
+            ) from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._send(self._safe)
+        self._receive()
+        self._check_size()
+        self._socket.settimeout(self._safety.timeout)
+        self._skip_backlog()
+        if self.check_rate:
+            self._measure_rate()
+
+    def reset(self) -> Mapping[str, float]:
+        self._skip_backlog()
+        self._last = ()
+        return self._exchange(self._safe)
+
+    def step(self, commands: Mapping[str, float], wait: Callable[[], None]) -> Mapping[str, float]:
+        reading = self._exchange(self._command.pack(*map(commands.__getitem__, self._actions)))
+        behind = len(self._buffer) // self._frame.size / self.rate
+        if self.check_rate and behind > self._safety.stale:
+            raise TargetFault(
+                f"the readings are stale: {self._place} is {behind:.2g} s ahead. Close other "
+                f"programs, or raise safety.stale. {AGAIN}"
+            )
+        return reading
+
+    def stop(self) -> None:
+        self._send(self._safe)
+
+    def close(self) -> None:
+        """Closing on unread frames would reset the link, and could drop the last command."""
+        with suppress(OSError), self._socket:
+            self._socket.shutdown(socket.SHUT_WR)
+            self._socket.settimeout(QUIET)
+            end = perf_counter() + QUIET
+            while perf_counter() < end and self._socket.recv(1 << 16):
+                pass
+
+    def _exchange(self, command: bytes) -> dict[str, float]:
+        self._send(command)
+        while len(self._buffer) < self._frame.size:
+            self._receive()
+        values = self._frame.unpack_from(self._buffer)
+        del self._buffer[: self._frame.size]
+        if self._last:
+            self._check_speeds(values)
+        self._count, self._last = self._count + 1, values
+        return dict(zip(self._names, values, strict=True), time=self._count / self.rate)
+
+    def _send(self, command: bytes) -> None:
+        try:
+            self._socket.sendall(command)
+        except OSError as error:
+            raise self._lost(error) from None
+
+    def _receive(self, within: float | None = None) -> bool:
+        """Whether more has come `within` so long. By default it must."""
+        usual = self._socket.gettimeout()
+        try:
+            if within is not None:
+                self._socket.settimeout(within)
+            data = self._socket.recv(1 << 16)
+        except (TimeoutError, BlockingIOError):
+            if within is not None:
+                return False
+            raise TargetFault(
+                f"{self._place} has sent no whole frame for {usual:g} s. Restart it. {AGAIN}"
+            ) from None
+        except OSError as error:
+            raise self._lost(error) from None
+        finally:
+            if within is not None:
+                self._socket.settimeout(usual)
+        if not data:
+            raise self._lost("it closed the connection")
+        self._buffer += data
+        return True
+
+    def _lost(self, cause: object) -> TargetFault:
+        return TargetFault(f"lost {self._place} ({cause}). Restart it. {AGAIN}")
+
+    def _check_size(self) -> None:
+        """A bridge that answers commands shows the size of its frame. One that streams cannot."""
+        end = perf_counter() + 3 * QUIET
+        while self._receive(QUIET):
+            if perf_counter() > end:
+                return
+        if (size := len(self._buffer)) != self._frame.size:
+            raise TargetFault(
+                f"{self._place} sends frames of {size} bytes, or {size / 8:g} numbers, but "
+                f"{len(self._names)} are expected: {', '.join(self._names)}. Set "
+                f"target.quanser.frame to their number or their names. {AGAIN}"
+            )
+
+    def _skip_backlog(self) -> None:
+        """Frames pile up while policies train. More may follow from the bridge's own queue."""
+        end, size = perf_counter() + CONNECT, self._frame.size
+        while perf_counter() < end:
+            self._receive(0.02)
+            stale, self._buffer = self._buffer, self._buffer[len(self._buffer) // size * size :]
+            if len(stale) <= 4 * size:
+                return
+        raise TargetFault(f"{self._place} sends frames faster than they can be read. Restart it.")
+
+    def _measure_rate(self) -> None:
+        """By the median of several spans, so that neither a stall nor joined frames mislead."""
+        marks = []
+        for _ in range(8):
+            for _ in range(12):
+                self._exchange(self._safe)
+            marks.append(perf_counter())
+        measured, asked = 12 / median(b - a for a, b in pairwise(marks)), self._options.rate
+        known = [asked] if asked else sorted({*RATES, self._env.rate, self.rate})
+        self.rate = min(known, key=lambda rate: abs(measured / rate - 1))
+        if abs(measured / self.rate - 1) > 0.15:
+            raise TargetFault(
+                f"{self._place} sends {measured:.0f} frames a second, not "
+                f"{' or '.join(f'{rate:g}' for rate in known)}. Check its rate, and rate and frame "
+                f"under [target.quanser]; for lock step, set check_rate = false there. {AGAIN}"
+            )
+
+    def _check_speeds(self, values: tuple[float, ...]) -> None:
+        """The bridge's speeds tell on a frozen frame, and on a wrong layout or rate.
+
+        For any first-order filter v of the true speed u, the mean of u v equals that of v v.
+        """
+        if values == self._last:
+            self._repeats += any(abs(values[speed]) > 1e-3 for speed, _ in self._speeds)
+            if self._repeats > self._safety.stale * self.rate:
+                raise TargetFault(
+                    f"the readings are stale: {self._place} repeats one frame, whose speeds are "
+                    f"not 0. Restart it, or check target.quanser.frame. {AGAIN}"
+                )
+            return
+        self._repeats = 0
+        if self._moving > self.rate:
+            return
+        for speed, position in self._speeds:
+            self._travel += (values[position] - self._last[position]) * self.rate * values[speed]
+            self._reported += values[speed] ** 2
+        self._moving += any(abs(values[speed]) > 0.5 for speed, _ in self._speeds)
+        if self._moving > self.rate and not 0.6 < (ratio := self._travel / self._reported) < 1.6:
+            raise TargetFault(
+                f"at {self.rate:g} frames a second, the positions from {self._place} change "
+                f"{ratio:.2g} times as fast as its speeds say. Check rate and frame under "
+                f"[target.quanser]. {AGAIN}"
+            )

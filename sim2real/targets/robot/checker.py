@@ -1,0 +1,108 @@
+"""`sim2real check-robot`: trying an adapter gently, before an episode depends on it."""
+
+from typing import Any
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env import Action, Env
+from sim2real.errors import TargetFault, require
+from sim2real.targets.control_loop import Values, tabulated
+from sim2real.targets.held_out import SimulatedDevice
+from sim2real.targets.robot.rig import Rig
+from sim2real.targets.robot.session import Robot
+
+HOLD, NUDGE = 1.0, 0.15
+"""Seconds of standing still, and of a nudge to each side."""
+
+
+def check_robot(robot: Robot, env: Env, amplitude: float) -> dict[str, Any]:
+    """It neither calibrates nor goes to the start. `amplitude` is a share of an action's reach."""
+    require(0 < amplitude <= 1, f"amplitude is a share, above 0 and at most 1, not {amplitude}.")
+    found: dict[str, Any] = {"expected_rate": env.rate, "rate": None, "frames_per_step": None}
+    found |= {
+        "latency": None,
+        "missed_deadlines": None,
+        "actions": {},
+        "warnings": [],
+        "errors": [],
+    }
+    rows: list[Values] = []
+
+    def hold(rig: Rig, commands: Values, seconds: float) -> dict[str, Array]:
+        first = len(rows)
+        for _ in range(max(3, round(seconds * env.rate))):
+            rows.append(rig.step(commands))
+            # Before a calibration, nobody knows where the limits lie.
+            if not env.hardware.calibrate and (name := rig.beyond()):
+                raise TargetFault(f"{name} is outside its limits. Move the robot to its start.")
+        return tabulated(rows[first:])
+
+    def job(rig: Rig) -> None:
+        rest, found["frames_per_step"] = dict(rig.commands), rig.link.frames
+        for action in env.actions:
+            before, swing = hold(rig, rest, HOLD), amplitude * (action.high - action.low) / 2
+            swing *= 1 if rest[action.name] + swing <= action.high else -1
+            after = hold(rig, {action.name: rest[action.name] + swing}, NUDGE)
+            hold(rig, {action.name: rest[action.name] - swing}, NUDGE)
+            found["actions"][action.name] = _response(env, action, swing, before, after)
+        hold(rig, rest, NUDGE)
+        found["missed_deadlines"] = rig.link.missed
+
+    robot.operator.confirm(f"a check, in which each action is nudged by {amplitude:.0%}")
+    try:
+        robot.moving(job)
+    except TargetFault as error:
+        found["errors"] = [str(error), *getattr(error, "__notes__", [])]
+    if len(rows) > 1:
+        columns = tabulated(rows)
+        periods = np.diff(columns["wall_time"])
+        found["rate"] = float(1 / periods.mean())
+        found["latency"] = {"step": _spread(periods), "own": _spread(columns["own_time"][1:])}
+    for name, response in found["actions"].items():
+        if not response["signal"]:
+            found["warnings"].append(
+                f"No reading answered {name}. Check the motor's power, or raise --amplitude."
+            )
+        elif response["agrees"] is False:
+            found["errors"].append(
+                f"{name} moves {response['signal']} the other way than in the simulator. Flip the "
+                "sign of one of them in the adapter."
+            )
+    return found
+
+
+def _response(
+    env: Env, action: Action, swing: float, before: dict[str, Array], after: dict[str, Array]
+) -> dict[str, Any]:
+    """The first reading that answers clearly in the simulator, and how the robot's did."""
+    steps = len(after["time"])
+    expected = _simulated(env, action, swing, steps) - _simulated(env, action, 0.0, steps)
+    index = int(np.argmax(np.abs(expected) > 0.2 * np.abs(expected).max()))
+    name = env.measured[index].name
+    change = after[name] - before[name][-1]
+    moved = np.flatnonzero(np.abs(change) > 2 * np.ptp(before[name][-steps:]) + 1e-12)
+    if not moved.size:
+        return dict.fromkeys(("signal", "delay", "change", "expected", "agrees"))
+    return {
+        "signal": name,
+        "delay": float(after["time"][moved[0]] - before["time"][-1]),
+        "change": float(change[-1]),
+        "expected": float(expected[index]),
+        "agrees": bool(change[-1] * expected[index] > 0) if expected[index] else None,
+    }
+
+
+def _simulated(env: Env, action: Action, swing: float, steps: int) -> Array:
+    """The nominal robot's readings after a nudge from its start."""
+    device = SimulatedDevice(env.without_twin(), env.nominal, seed=0)
+    device.reset()
+    commands = {each.name: each.initial or 0.0 for each in env.actions}
+    commands[action.name] += swing
+    inputs = {each.name: float(np.mean(each.value)) for each in env.inputs}
+    return [device.step(commands, inputs) for _ in range(steps)][-1][-1]
+
+
+def _spread(seconds: Array) -> dict[str, float]:
+    values = np.quantile(seconds, [0.5, 0.99, 1]).tolist()
+    return dict(zip(("median", "p99", "most"), values, strict=True))

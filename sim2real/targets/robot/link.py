@@ -1,0 +1,179 @@
+"""The calls to an adapter: on time, and with readings that can be trusted."""
+
+from collections.abc import Mapping
+from math import isclose, isfinite
+from time import perf_counter, sleep
+from typing import Any
+
+from sim2real.env import Env
+from sim2real.errors import TargetFault, explained
+from sim2real.targets.robot.adapter import Adapter, Safety
+from sim2real.targets.robot.watchdog import Watchdog
+
+LATE = 1.5
+"""A step that takes this many periods has missed its deadline."""
+
+RATE_WINDOW, RATE_TOLERANCE = 0.5, 0.2
+"""Over so many seconds, the rate may be off by this share."""
+
+FROZEN_SHARE = 0.25
+"""Commands that span this share of their range should change some reading."""
+
+_SPIN = 3e-4  # a sleep overshoots by about this much, so the rest of a wait is a busy one
+
+
+class Link:
+    """A control step is `frames` calls of the adapter's `step` with the same commands."""
+
+    def __init__(self, env: Env, adapter: Adapter, safety: Safety, watchdog: Watchdog) -> None:
+        self._env, self._adapter, self._safety, self._watchdog = env, adapter, safety, watchdog
+        self.offsets = {state.name: 0.0 for state in env.measured}
+        """What a calibration takes off each reading."""
+        self._dt, self._stale = env.dt, safety.stale + env.dt
+        self._timeout, self._window_steps = safety.timeout + env.dt, max(10, RATE_WINDOW * env.rate)
+        self.real_time = bool(getattr(adapter, "check_rate", True))
+        self.frames, self._period = 1, env.dt
+
+    def connect(self) -> None:
+        self._call("connect", self._safety.connect_timeout)
+        rate, ours = getattr(self._adapter, "rate", None) or self._env.rate, self._env.rate
+        self.frames, self._period = round(rate / ours), 1 / rate
+        if not isclose(self.frames * ours, rate):
+            raise TargetFault(
+                f"the robot runs at {rate:g} Hz, which is no whole multiple of the env's "
+                f"{ours:g} Hz. Change one of the two rates."
+            )
+
+    def begin(self) -> Mapping[str, Any]:
+        """What the adapter's `reset` gave. Its readings are also in `reading`."""
+        given = self._call("reset", self._safety.connect_timeout)
+        self.reading = self._checked(given, "reset")
+        self._stamp = self.number(given, "time", "reset") if "time" in given else None
+        self.clock = self._tick = self._stamped = perf_counter()
+        self._window = self.clock, 0
+        self._still: dict[str, tuple[float, float]] = {}
+        self._still_steps = self.missed = 0
+        self.time = self.own_time = 0.0
+        return given
+
+    def step(self, drive: Mapping[str, float]) -> list[list[float]]:
+        """The readings of one control step, each a list of the measured states."""
+        readings, before = [], self.clock
+        self.own_time = perf_counter() - before
+        if self.real_time and self.own_time > self._stale:
+            raise TargetFault(
+                f"the last reading is stale: {self.own_time:.2g} s passed before its command was "
+                "ready. Close other programs, use a smaller policy, or raise safety.stale."
+            )
+        for _ in range(self.frames):
+            given = self._call("step", self._timeout, dict(drive), self._wait)
+            self.clock = perf_counter()
+            readings.append(self._checked(given, "step"))
+        self._keep_time(given, self.clock - before)
+        if readings[-1] == self.reading:
+            self._check_alive(drive)
+        elif self._still_steps:
+            self._still, self._still_steps = {}, 0
+        self.reading = readings[-1]
+        return readings
+
+    def _call(self, verb: str, seconds: float, *arguments: Any) -> Any:
+        self._watchdog.allow(seconds, verb)
+        try:
+            result = getattr(self._adapter, verb)(*arguments)
+        except TargetFault:
+            raise
+        except (Exception, SystemExit) as error:
+            raise TargetFault(f"the robot's {verb} failed with {explained(error)}.") from error
+        self._watchdog.allow(self._timeout, "policy")
+        return result
+
+    def _wait(self) -> None:
+        """Until the next tick. After a late step the ticks shift, so that none comes in a burst."""
+        if not self.real_time:
+            return
+        now = perf_counter()
+        self._tick += self._period
+        if now > self._tick:
+            self._tick = now
+        elif (rest := self._tick - now - _SPIN) > 0:
+            sleep(rest)
+        while perf_counter() < self._tick:
+            pass
+
+    def _checked(self, given: Any, verb: str) -> list[float]:
+        if type(given) is not dict and not isinstance(given, Mapping):
+            raise TargetFault(
+                f"the robot's {verb} must return a dict with {', '.join(self.offsets)}, "
+                f"not a {type(given).__name__}."
+            )
+        return [self.number(given, name, verb) - zero for name, zero in self.offsets.items()]
+
+    @staticmethod
+    def number(given: Mapping[str, Any], name: str, verb: str) -> float:
+        if name not in given:
+            raise TargetFault(f"the robot's {verb} gave no {name!r}, only {list(given)}. Add it.")
+        try:
+            if isfinite(given[name]):
+                return float(given[name])
+        except TypeError:
+            pass
+        raise TargetFault(
+            f"the robot's {verb} gave {name} = {given[name]!r}, which is not a finite number. "
+            "Check that sensor and its cable."
+        )
+
+    def _keep_time(self, given: Mapping[str, Any], took: float) -> None:
+        """`time` follows the device's stamps, or else our clock, or in lock step the count."""
+        dt = self._dt
+        passed = took if self.real_time else dt
+        if self._stamp is not None:
+            stamp = self.number(given, "time", "step")
+            passed, self._stamp = stamp - self._stamp, stamp
+            self._stamped = self.clock if passed > 0 else self._stamped
+            if passed < 0 or self.clock - self._stamped > self._stale:
+                raise TargetFault(
+                    f"the readings are stale: their time, {stamp:g} s, has stopped advancing. "
+                    "Check the robot's driver, or raise safety.stale."
+                )
+        self.time += passed
+        if self.real_time:
+            self.missed += took > LATE * dt
+            self._check_rate(took)
+
+    def _check_rate(self, took: float) -> None:
+        """A single stall counts as a missed deadline here, and not as another rate."""
+        env, (start, steps) = self._env, self._window
+        if took > self._stale:
+            raise TargetFault(
+                f"the readings are stale: a step of {env.dt:g} s took {took:.2g} s. Check the "
+                "robot's link, close other programs, or raise safety.stale."
+            )
+        start, steps = start + max(0.0, took - 5 * self._dt), steps + 1
+        self._window = start, steps
+        if steps >= self._window_steps:
+            rate, self._window = steps / (self.clock - start), (self.clock, 0)
+            if abs(rate / env.rate - 1) > RATE_TOLERANCE:
+                remedy = (
+                    "Call wait() in the adapter's step, or for lock step set check_rate to false."
+                    if rate > env.rate
+                    else "Close other programs, speed up the link, or lower the env's rate."
+                )
+                raise TargetFault(
+                    f"the robot runs at {rate:.3g} steps a second, not the env's {env.rate:g}. "
+                    + remedy
+                )
+
+    def _check_alive(self, drive: Mapping[str, float]) -> None:
+        self._still_steps += 1
+        for action in self._env.actions:
+            now = drive[action.name]
+            low, high = self._still.get(action.name, (now, now))
+            low, high = self._still[action.name] = min(low, now), max(high, now)
+            stirred = high - low > FROZEN_SHARE * (action.high - action.low)
+            if stirred and self._still_steps > self._safety.frozen * self._env.rate:
+                raise TargetFault(
+                    f"the readings are stale: none has changed for {self._safety.frozen:g} s, "
+                    f"while {action.name} went from {low:.3g} to {high:.3g}. Check the sensors and "
+                    "the motor's power. If the robot can stand so still, raise safety.frozen."
+                )

@@ -1,0 +1,136 @@
+"""The person beside the robot, in a terminal or in Jupyter."""
+
+import os
+import select
+import sys
+from collections.abc import Sequence
+from math import isfinite
+from typing import Literal
+
+from pydantic import Field
+
+from sim2real.episodes import Episode
+from sim2real.errors import Aborted, require
+from sim2real.options import Options
+
+TRIES = 20
+"""So many answers in a row that make no sense end the run."""
+
+
+class Attendance(Options):
+    """The table [operator]."""
+
+    score: bool = False
+    unsolved: Literal["ask", "send", "withhold"] = "ask"
+    patience: float = Field(default=3600, gt=0, le=10**6)
+
+
+class Operator:
+    """`yes` answers what can be answered in advance. `plan` says what the command may cost."""
+
+    def __init__(self, options: Attendance, yes: bool, plan: str = "") -> None:
+        self.options, self._yes, self._plan = options, yes, plan
+        self._trusting, self._unsolved = yes, options.unsolved
+
+    def check_present(self) -> None:
+        require(
+            self._yes or _can_ask(),
+            "the target is a robot, and there is no terminal to confirm that it may move. Run "
+            "this in a terminal or in Jupyter, or allow it in advance with --yes (yes=True).",
+        )
+        require(
+            not self.options.score or _can_ask(),
+            "operator.score needs a person to type in the scores. Run this in a terminal or in "
+            'Jupyter, or use target.name = "manual".',
+        )
+
+    def confirm(self, what: str) -> None:
+        self.check_present()
+        if self._trusting:
+            return
+        plan, self._plan = self._plan, ""
+        question = f"{plan}The robot is about to move for {what}. Is it clear?"
+        answer = self._choose(question, ["yes", "no", "all"], "all: ask no more")
+        if answer == "no":
+            raise Aborted("the robot has not moved.")
+        self._trusting = answer == "all"
+
+    def clears(self, what: str, simulated: float) -> bool:
+        """Whether a policy under its threshold in simulation may run. --yes gives no leave."""
+        if self._unsolved != "ask" or self._yes:
+            return self._unsolved == "send"
+        self.check_present()
+        answer = self._choose(
+            f"The policy of {what} returns {simulated:.4g} in simulation, under the learner's "
+            "threshold. Send it to the robot anyway?",
+            ["yes", "no", "all"],
+            "all: every such policy",
+        )
+        self._unsolved = "send" if answer == "all" else "ask"
+        return answer != "no"
+
+    def review(self, what: str, episode: Episode, may_redo: bool) -> float | None:
+        """The score to keep it with, or None to redo it."""
+        if self._trusting and not self.options.score:
+            return episode.score
+        self.check_present()
+        late = episode.notes.get("missed_deadlines")
+        told = f"{what}: {episode.outcome}, return {episode.score:.4g}"
+        told += f", {late} missed deadlines." if late else "."
+        choices = ["keep", *["redo"] * may_redo, "abort"]
+        if self.options.score:
+            answer = self._choose(f"{told} Your score?", choices[1:], "or a number", number=True)
+        else:
+            answer = self._choose(told, choices, "Enter keeps it", default="keep")
+        if answer == "abort":
+            raise Aborted("the episode is stored, and you will be asked about it again.")
+        return None if answer == "redo" else episode.score if answer == "keep" else float(answer)
+
+    def _choose(
+        self,
+        question: str,
+        choices: Sequence[str],
+        hint: str,
+        default: str = "",
+        number: bool = False,
+    ) -> str:
+        for _ in range(TRIES):
+            typed = _ask(f"{question} [{'/'.join(choices)}; {hint}] ", self.options.patience)
+            typed = typed.strip().lower() or default
+            # One letter must not give leave for good: an `a` may be meant as abort.
+            found = [c for c in choices if typed in (c, c[0]) and (c != "all" or typed == c)]
+            if found or (number and _is_number(typed)):
+                return found[0] if found else typed
+        raise Aborted(f"none of {TRIES} answers was one of {', '.join(choices)}.")
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def _in_notebook() -> bool:
+    """A kernel whose front end takes input. One that is run unattended does not."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return bool(getattr(getattr(shell, "kernel", None), "_allow_stdin", False))
+
+
+def _can_ask() -> bool:
+    return _in_notebook() or bool(sys.stdin and not sys.stdin.closed and sys.stdin.isatty())
+
+
+def _ask(question: str, patience: float) -> str:
+    from tqdm import tqdm
+
+    if _in_notebook():
+        return input(question)
+    with tqdm.external_write_mode(file=sys.stderr):
+        print(question, end="", file=sys.stderr, flush=True)
+        # Windows cannot wait on a console with a limit.
+        if os.name == "posix" and not select.select([sys.stdin], [], [], patience)[0]:
+            raise Aborted(f"nobody answered within operator.patience, {patience:g} s.")
+        if not (line := sys.stdin.readline()):
+            raise Aborted("the terminal has closed.")
+    return line

@@ -1,0 +1,130 @@
+"""A thread for the robot, watched from the caller's.
+
+Python cannot interrupt a call that hangs, and Ctrl-C could strike in the middle of a command. So
+the robot's thread is only ever asked to halt, and if it does not answer, another makes it safe.
+"""
+
+import gc
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import partial
+from math import inf
+from queue import SimpleQueue
+from time import perf_counter
+from typing import Any, TypeVar
+
+from sim2real.errors import TargetFault
+
+T = TypeVar("T")
+
+GRACE = 0.25
+"""Seconds on top of each allowance, so that an adapter's own timeout speaks first."""
+
+_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+
+
+class Halted(BaseException):
+    """Unwinds the robot's thread. No `except Exception` of a user's can swallow it."""
+
+
+class Watchdog:
+    """It serves one connection, and is of no use once `halted`."""
+
+    def __init__(self) -> None:
+        self.halted = self.hung = False
+        self._allowed: tuple[float, float, str] = inf, inf, ""
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name="sim2real-robot", daemon=True).start()
+
+    def allow(self, seconds: float, what: str, halting: bool = False) -> None:
+        """From the robot's thread: the next call comes within so long."""
+        if self.halted and not halting:
+            raise Halted
+        self._allowed = perf_counter() + seconds + GRACE, seconds, what
+
+    def run(self, job: Callable[[], T], rescue: Callable[[], object] | None = None) -> T:
+        """`job()` on the robot's thread. A signal takes effect once the job has wound up.
+
+        If the job overruns an allowance, `rescue` runs on a further thread.
+        """
+        with self._deferring_signals(), _without_collector():
+            future: Future[T] = Future()
+            self.allow(5.0, "close", halting=True)
+            self._jobs.put(partial(_fulfil, future, job))
+            try:
+                self._watch(future)
+            except BaseException:  # raised by a handler for some other signal
+                self.halted = True
+                self._watch(future)
+                raise
+            if future.done():
+                return future.result()
+            self.halted = self.hung = True
+            _, seconds, what = self._allowed
+            if rescue:
+                rescue()
+            raise TargetFault(
+                f"`{what}` did not return within {seconds:.2g} s. See that the robot has stopped. "
+                "If the call can take so long, raise safety.timeout or safety.connect_timeout."
+            )
+
+    def close(self) -> None:
+        self.halted = True
+        self._jobs.put(None)
+
+    def _watch(self, future: Future[Any]) -> None:
+        while not future.done() and perf_counter() < self._allowed[0]:
+            wait([future], timeout=0.05)
+
+    def _serve(self) -> None:
+        for job in iter(self._jobs.get, None):
+            job()
+
+    @contextmanager
+    def _deferring_signals(self) -> Iterator[None]:
+        caught: list[int] = []
+
+        def note(number: int, _: object) -> None:
+            caught.append(number)
+            self.halted = True
+
+        main = threading.current_thread() is threading.main_thread()
+        heeded = [n for n in _SIGNALS if main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
+        before = {number: signal.signal(number, note) for number in heeded}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+            if caught:
+                signal.raise_signal(caught[0])
+                raise KeyboardInterrupt from None  # its handler has let the program go on
+
+
+def aside(job: Callable[[], object], seconds: float) -> bool:
+    """Whether `job`, on a thread of its own, ended well and in time."""
+    future: Future[object] = Future()
+    threading.Thread(target=_fulfil, args=(future, job), daemon=True).start()
+    return bool(wait([future], timeout=seconds + GRACE).done) and future.exception() is None
+
+
+def _fulfil(future: Future[T], job: Callable[[], T]) -> None:
+    try:
+        future.set_result(job())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """With torch loaded, one full collection takes as long as dozens of control steps."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

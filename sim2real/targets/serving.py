@@ -1,0 +1,181 @@
+"""The twin behind the bridge's protocol, for rehearsing with the `quanser` target."""
+
+import math
+import select
+import socket
+import struct
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from sim2real.env import Env
+from sim2real.env.declarations import ends
+from sim2real.errors import InputError, require
+from sim2real.options import Options
+from sim2real.seeds import stream
+from sim2real.targets.control_loop import Filter, at_rest
+from sim2real.targets.held_out import SimulatedDevice
+from sim2real.targets.quanser import PORT, layout
+
+Fault: TypeAlias = Literal["split", "join", "silent", "vanish", "nan", "freeze"]
+
+
+class Serving(Options):
+    """The flags of `sim2real serve`. Times are in seconds."""
+
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=PORT, ge=0, le=65_535)
+    rate: float | None = Field(default=None, ge=1, le=10_000)
+    frame: int | None = None
+    lock_step: bool = False
+    stream: bool = False
+    jitter: float = Field(default=0.0, ge=0, le=10)
+    fault: Fault | None = None
+    after: float = Field(default=0.0, ge=0)
+    seconds: float = Field(default=86_400, gt=0, le=10**7)
+
+
+@dataclass
+class Visit:
+    """What one client did. The commands are as they came, before any limit of the robot's."""
+
+    frames: int = 0
+    largest: float = 0.0
+    last: tuple[float, ...] = ()
+
+
+class Server:
+    """One client at a time. Like the real bridge, it keeps the last command when a client goes."""
+
+    def __init__(self, env: Env, values: Mapping[str, float], options: Serving, seed: int) -> None:
+        require(not (options.lock_step and options.stream), "a lock-step server cannot stream.")
+        require(options.stream or options.fault != "join", "joined frames need --stream.")
+        self._options, self._rng = options, stream(seed, "serve")
+        self.rate = options.rate or env.sensor_rate or env.rate
+        self._env, self._names = _at_rate(env, self.rate), layout(env, options.frame)
+        self._device = SimulatedDevice(self._env, values, seed, env.hardware.end_stops)
+        self._signals = at_rest(env, self._device.reset())
+        self._filter = Filter(env, values["velocity_filter"])
+        self._commands = {action.name: action.initial or 0.0 for action in env.actions}
+        self._inputs = {each.name: float(np.mean(ends(each.value))) for each in env.inputs}
+        # Encoders read zero wherever they were at power-up. Only a calibration can undo that.
+        positions = [state.name for state in env.measured if not state.rate_of]
+        self.offsets = {n: self._rng.uniform(-1, 1) for n in positions if env.hardware.calibrate}
+        self._command = struct.Struct(f">{len(env.actions)}d")
+        self._fault, self._served, self._frame = options.fault, 0, b""
+        try:
+            family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+            self._listener = socket.create_server((options.host, options.port), family=family)
+        except (OSError, TypeError) as error:
+            raise InputError(
+                f"cannot listen on {options.host}:{options.port}: {error}. Choose another --port, "
+                "or --port 0 for any free one."
+            ) from None
+        self.port: int = self._listener.getsockname()[1]
+        self.visits: list[Visit] = []
+
+    def run(self, say: Callable[[str], object]) -> dict[str, Any]:
+        """Serve for `seconds`, or until interrupted."""
+        options = self._options
+        self._tick, self._end = time.perf_counter(), time.perf_counter() + options.seconds
+        pace = "in lock step" if options.lock_step else "in real time"
+        with self._listener:
+            say(
+                f"Serving {', '.join(self._names)} at {self.rate:g} Hz {pace} "
+                f"on {options.host}:{self.port}"
+            )
+            while time.perf_counter() < self._end:
+                if select.select([self._listener], [], [], 0.1 * options.lock_step)[0]:
+                    self._attend(say)
+                elif not options.lock_step:
+                    self._advance()
+        return {"port": self.port, "rate": self.rate, "clients": list(map(vars, self.visits))}
+
+    def _attend(self, say: Callable[[str], object]) -> None:
+        self.visits.append(visit := Visit())
+        try:
+            with suppress(OSError), self._listener.accept()[0] as client:
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                client.settimeout(self._options.seconds)
+                self._converse(client, visit)
+        finally:
+            self._fault = None if self._striking else self._fault
+            last = ", ".join(f"{value:g}" for value in visit.last) or "none"
+            say(
+                f"A client left after {visit.frames} frames: "
+                f"largest command {visit.largest:g}, last {last}"
+            )
+
+    def _converse(self, client: socket.socket, visit: Visit) -> None:
+        options, size = self._options, self._command.size
+        incoming = outgoing = b""
+        while time.perf_counter() < self._end:
+            # In real time, a command that comes early enough acts throughout its frame.
+            patience = 0.1 if options.lock_step else 0.7 * self._env.dt
+            if select.select([client], [], [], patience)[0]:
+                if not (data := client.recv(1 << 16)):
+                    return
+                incoming += data
+            asked = len(incoming) // size
+            for values in self._command.iter_unpack(incoming[: asked * size]):
+                visit.last, visit.largest = values, max(visit.largest, *map(abs, values))
+                self._commands = dict(zip(self._commands, values, strict=True))
+                if options.lock_step:
+                    self._advance()
+                    outgoing = self._answer(client, outgoing, visit)
+            incoming = incoming[asked * size :]
+            if not options.lock_step:
+                self._advance()
+                if asked or options.stream:
+                    outgoing = self._answer(client, outgoing, visit)
+
+    @property
+    def _striking(self) -> Fault | None:
+        return self._fault if self._served >= self._options.after * self.rate else None
+
+    def _advance(self) -> None:
+        """One frame of physics, which in real time takes until the next tick."""
+        env = self._env
+        readings = self._device.step(self._commands, self._inputs).tolist()
+        self._signals = self._filter(self._signals, readings, env.dt / len(readings))
+        if not self._options.lock_step:
+            self._tick = max(self._tick + env.dt, time.perf_counter() - env.dt)
+            time.sleep(max(0.0, self._tick - time.perf_counter()))
+
+    def _answer(self, client: socket.socket, unsent: bytes, visit: Visit) -> bytes:
+        """Send a frame as the fault has it. Returns what is yet to be sent."""
+        fault = self._striking
+        self._served, visit.frames = self._served + 1, visit.frames + 1
+        if fault != "freeze" or not self._frame:
+            values = [self._signals[name] + self.offsets.get(name, 0.0) for name in self._names]
+            values[0] = math.nan if fault == "nan" else values[0]
+            self._frame = struct.pack(f">{len(values)}d", *values)
+        if fault == "vanish":
+            raise ConnectionAbortedError
+        if self._options.jitter:
+            time.sleep(self._rng.uniform(0, self._options.jitter))
+        data = b"" if fault == "silent" else unsent + self._frame
+        if fault == "join" and len(data) < 2 * len(self._frame):
+            return data
+        if fault == "split":
+            cut = self._rng.integers(1, len(data))
+            client.sendall(data[:cut])
+            time.sleep(1e-4)
+            data = data[cut:]
+        client.sendall(data)
+        return b""
+
+
+def _at_rate(env: Env, rate: float) -> Env:
+    """With frames for control steps, and physics at least as fine as before."""
+    finest = max(env.substeps, env.readings_per_step) * env.rate
+    readings = (env.sensor_rate or env.rate) / rate
+    sensor_rate = env.sensor_rate if readings > 1 and readings.is_integer() else None
+    per_frame = int(readings) if sensor_rate else 1
+    substeps = per_frame * math.ceil(finest / rate / per_frame)
+    return replace(env, rate=rate, sensor_rate=sensor_rate, substeps=substeps, success_hold=0.0)
