@@ -24,10 +24,11 @@ install-check: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification calibration \
-		mjcf averaging robots curricula methods workers; do \
+		mjcf hardware averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done
+	$(BIN)/python benchmarks/hardware.py furuta/bayrn furuta/npdr
 	for robot in furuta hopper; do $(BIN)/python benchmarks/ppo.py $$robot || exit; done
 
 .venv/installed: pyproject.toml constraints.txt

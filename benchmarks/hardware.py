@@ -50,12 +50,12 @@ class Stopwatch(socket.socket):
         self.spans: list[float] = []
         self._arrived = time.perf_counter()
 
-    def recv(self, *arguments: Any) -> bytes:  # type: ignore[override]
+    def recv(self, *arguments: Any) -> bytes:
         data = super().recv(*arguments)
         self._arrived = time.perf_counter()
         return data
 
-    def sendall(self, *arguments: Any) -> None:  # type: ignore[override]
+    def sendall(self, *arguments: Any) -> None:
         self.spans.append(time.perf_counter() - self._arrived)
         super().sendall(*arguments)
 

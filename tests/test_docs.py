@@ -10,6 +10,8 @@ import pytest
 from sim2real import Env, Study
 from sim2real.study.components import BUNDLED
 from sim2real.study.schema import Compute, StudyFile, TargetChoice, Uncertain
+from sim2real.targets.robot.adapter import Safety
+from sim2real.targets.robot.operator import Attendance
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -50,12 +52,11 @@ def test_the_example_model_and_patterns_load(tmp_path):
 
 
 def test_every_option_is_documented():
-    models = [StudyFile, Uncertain, TargetChoice, Compute]
+    models = [StudyFile, Uncertain, TargetChoice, Compute, Safety, Attendance]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
-        "studies.md inference.md learners.md gymnasium.md randomization.md cluster.md": {
-            key for model in models for key in model.model_fields
-        },
+        "studies.md inference.md learners.md gymnasium.md randomization.md cluster.md "
+        "hardware.md manual-target.md": {key for model in models for key in model.model_fields},
         "envs.md": {field.name for field in fields(Env) if field.init},
     }.items():
         assert keys <= set(

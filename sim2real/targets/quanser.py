@@ -217,6 +217,7 @@ class Bridge:
         marks = []
         for _ in range(8):
             for _ in range(12):
+                self._last = ()  # the speeds say nothing until the rate is known
                 self._exchange(self._safe)
             marks.append(perf_counter())
         measured, asked = 12 / median(b - a for a, b in pairwise(marks)), self._options.rate
