@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from sim2real import storage
+from sim2real import display, storage
 from sim2real.errors import require, unknown
 
 if TYPE_CHECKING:
@@ -45,6 +45,18 @@ class Episode:
         require(isfinite(self.score), f"an episode's score must be finite, not {self.score}.")
         outcomes = get_args(Outcome)
         require(self.outcome in outcomes, unknown("outcome", self.outcome, outcomes))
+
+    def _repr_html_(self) -> str:
+        facts = [f"return {self.score:.4g}"]
+        facts += [] if self.success is None else ["a success" if self.success else "no success"]
+        facts += [f"{key} {display.text(value)}" for key, value in self.notes.items()]
+        rows = []
+        for name, column in self.columns.items():
+            values = np.asarray(column, float)
+            if len(known := values[np.isfinite(values)]):
+                rows.append([name, display.curve(known), known.min(), known.max(), known[-1]])
+        signals = display.table(["Column", "over time", "least", "most", "last"], rows)
+        return display.card(f"Episode: {self.outcome}", ", ".join(facts), signals)
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd

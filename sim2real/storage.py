@@ -23,6 +23,8 @@ PARTIAL = ".partial"
 
 MAX_TEXT = 1_000_000
 
+RESTORE, REBUILD = "Restore it from a copy.", "Running the same command rebuilds it."
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
@@ -87,11 +89,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
     except (
         ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError,
-        zipfile.BadZipFile, zlib.error,
+        ArithmeticError, zipfile.BadZipFile, zlib.error,
     ) as error:  # fmt: skip
         raise InputError(
             f"{path} is damaged or was not written by sim2real ({type(error).__name__}: {error}). "
-            "Restore it from a copy."
+            f"{RESTORE}"
         ) from error
 
 
@@ -130,6 +132,20 @@ def read_npz(path: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
             for name in archive.namelist()
         }
         return json.loads(str(arrays.pop("header"))), arrays
+
+
+def peek_npz(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The header and the arrays' names. It takes a fraction of the time of `read_npz`."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        header = np.lib.format.read_array(io.BytesIO(archive.read("header.npy")))
+        return json.loads(str(header)), [name.removesuffix(".npy") for name in archive.namelist()]
+
+
+def check_types(table: Any, **types: Any) -> None:
+    """For use while `reading`, which names the file."""
+    for key, kind in types.items():
+        if not isinstance(table[key], kind):
+            raise TypeError(f"{key} is a {type(table[key]).__name__}")
 
 
 def check_format(path: Path, header: Any, supported: int) -> None:

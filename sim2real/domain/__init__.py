@@ -12,6 +12,7 @@ from sim2real.domain.distributions import (
 )
 from sim2real.domain.parameter import Parameter
 from sim2real.domain.space import Range, Space
+from sim2real.domain.views import sample_frame
 from sim2real.domain.warped import WarpedGaussian
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "Uniform",
     "WarpedGaussian",
     "describe",
+    "sample_frame",
 ]

@@ -8,14 +8,18 @@ order of the ranges nor the number of draws made with it.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from sim2real.domain import views
 from sim2real.domain.space import Array, Space
 from sim2real.errors import InputError, require
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Seed: TypeAlias = np.random.Generator | int
 
@@ -41,6 +45,9 @@ class Point:
     space: Space
     values: ArrayLike
 
+    _repr_html_ = views.as_html
+    to_frame = views.sample_frame
+
     def __post_init__(self) -> None:
         _store_vector(self, "values")
 
@@ -55,6 +62,9 @@ class Point:
 @dataclass(frozen=True, eq=False)
 class Uniform:
     space: Space
+
+    _repr_html_ = views.as_html
+    to_frame = views.sample_frame
 
     @property
     def center(self) -> Array:
@@ -74,6 +84,9 @@ class TruncatedNormal:
     space: Space
     mean: ArrayLike
     std: ArrayLike
+
+    _repr_html_ = views.as_html
+    to_frame = views.sample_frame
 
     def __post_init__(self) -> None:
         _store_mean(self)
@@ -115,6 +128,9 @@ class Beta:
     a: ArrayLike
     b: ArrayLike
 
+    _repr_html_ = views.as_html
+    to_frame = views.sample_frame
+
     def __post_init__(self) -> None:
         _store_vector(self, "a", positive=True)
         _store_vector(self, "b", positive=True)
@@ -141,6 +157,9 @@ class Gaussian:
     space: Space
     mean: ArrayLike
     covariance: ArrayLike
+
+    _repr_html_ = views.as_html
+    to_frame = views.sample_frame
 
     def __post_init__(self) -> None:
         _store_mean(self)
@@ -202,6 +221,8 @@ class Samples:
     values: ArrayLike
     estimate: ArrayLike | None = None
 
+    _repr_html_ = views.as_html
+
     def __post_init__(self) -> None:
         rows = np.array(self.values, float)
         object.__setattr__(self, "values", rows)
@@ -225,6 +246,12 @@ class Samples:
     def sample(self, n: int, rng: Seed) -> Array:
         rows = np.asarray(self.values)
         return rows[(np.random.default_rng(rng).random(n) * len(rows)).astype(int)]
+
+    def to_frame(self, n: int | None = None, rng: Seed = 0) -> "pd.DataFrame":
+        """Every row as it is, or `n` draws."""
+        import pandas as pd
+
+        return pd.DataFrame(self.space.named(self.values if n is None else self.sample(n, rng)))
 
 
 def describe(distribution: Distribution) -> dict[str, dict[str, float]]:

@@ -1,14 +1,18 @@
 """Named ranges, and their invertible projection to the unit cube."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from math import isfinite
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sim2real import display
 from sim2real.errors import require, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Array: TypeAlias = NDArray[np.float64]
 Scale: TypeAlias = Literal["linear", "log", "sqrt", "integer"]
@@ -98,6 +102,16 @@ class Space:
 
     def __repr__(self) -> str:
         return f"Space({list(self.ranges)})"
+
+    def _repr_html_(self) -> str:
+        head = ["Parameter", "low", "high", "scale", "unit"]
+        return display.card("Space", display.table(head, map(astuple, self)))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each range, by its name."""
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self)).set_index("name")
 
     def named(self, values: ArrayLike) -> dict[str, Array]:
         """The columns of `values` by name."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from sim2real.domain import views
 from sim2real.domain.distributions import Seed, Uniform
 from sim2real.domain.space import Array, Space
 from sim2real.errors import require
@@ -29,6 +30,9 @@ class WarpedGaussian:
     space: Space
     mean: Array
     covariance: Array
+
+    _repr_html_ = views.as_html
+    to_frame = views.sample_frame
 
     def __post_init__(self) -> None:
         for field in ("mean", "covariance"):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sim2real import storage
-from sim2real.errors import require
+from sim2real.errors import InputError, require
 from sim2real.graph import Graph
 from sim2real.policies.interface import Interface
 from sim2real.policies.parametric import Formula, Network, Parametric
@@ -55,6 +55,14 @@ def load_policy(path: str | Path) -> Parametric:
             f"{path} holds no {POLICY_FILE}. A run has one once its first candidate is scored, "
             "unless its learner saves policies its own way; those are under policies/.",
         )
+        try:
+            return _load(file)
+        except InputError as error:
+            raise InputError(str(error).replace(storage.RESTORE, storage.REBUILD)) from error
+    return _load(file)
+
+
+def _load(file: Path) -> Parametric:
     header, arrays = storage.read_npz(file)
     storage.check_format(file, header, FORMAT)
     with storage.reading(file):

@@ -18,6 +18,7 @@ from sim2real.env.scalar import scalar
 from sim2real.errors import require, unknown
 from sim2real.graph import Graph, Tape
 from sim2real.math import Value, clip, tanh
+from sim2real.policies import views
 from sim2real.policies.interface import Interface, Policy, Stateless
 from sim2real.policies.layers import (
     ACTIVATIONS,
@@ -54,6 +55,8 @@ class Network:
     activation: Activation = "tanh"
     squash: bool = False
     clip: float | None = None
+
+    _repr_html_ = views.as_html
 
     def __post_init__(self) -> None:
         arrays = self.weights, self.sizes[0], self.offset, self.scale
@@ -133,6 +136,8 @@ class Formula:
     graph: Graph = field(repr=False)
     gains: tuple[str, ...]
     weights: Array
+
+    _repr_html_ = views.as_html
 
     def __post_init__(self) -> None:
         require(np.shape(self.weights) == (len(self.gains),), f"the weights are {self.gains}.")

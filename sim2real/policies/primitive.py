@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import require
+from sim2real.policies import views
 from sim2real.policies.interface import Interface, Policy, as_only_variant
 
 WIDTH = 0.6
@@ -32,6 +33,8 @@ class Primitive:
     initial: Array = field(repr=False)
     low: Array = field(repr=False)
     high: Array = field(repr=False)
+
+    _repr_html_ = views.as_html
 
     def __post_init__(self) -> None:
         require(self.basis >= 1 and self.duration > 0, "basis and duration must be above 0.")

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import require
+from sim2real.policies import views
 from sim2real.policies.interface import Interface, Policy, as_only_variant
 from sim2real.policies.layers import (
     Activation,
@@ -44,6 +45,8 @@ class Recurrent:
     activation: Activation = "tanh"
     history: int = 1
     memory: int = 0
+
+    _repr_html_ = views.as_html
 
     def __post_init__(self) -> None:
         require(self.history >= 1 and self.memory >= 0, "history starts at 1, and memory at 0.")

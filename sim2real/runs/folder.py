@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from sim2real import storage
+from sim2real.domain import Range, Space
 from sim2real.errors import InputError, require
 from sim2real.runs.journal import read_records, tally
 from sim2real.version import installed
@@ -29,9 +30,23 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     manifest: dict[str, Any] = storage.read_json(folder / MANIFEST)
     storage.check_format(folder / MANIFEST, manifest, FORMAT)
     with storage.reading(folder / MANIFEST):
-        for key in ("study", "identity", "env", "space", "base", "base_from_run", "versions"):
-            manifest[key]
+        storage.check_types(manifest, identity=dict, env=dict, versions=list)
+        storage.check_types(manifest, base=str, base_from_run=str)
+        study = manifest["study"]
+        study["seed"], study["method"]["name"], study["target"]["episodes"]
+        Space(Range(**fields) for fields in manifest["space"])
     return manifest
+
+
+def check_openable(folder: Path) -> None:
+    """A run with steps, or one that is starting, needs no manifest. A newer format is refused."""
+    try:
+        version = storage.read_json(folder / MANIFEST)["format"]
+    except (InputError, LookupError, TypeError):
+        version = None
+    remains = (folder / "journal").is_dir() or in_use(folder)
+    if not remains or (isinstance(version, int) and version > FORMAT):
+        read_manifest(folder)
 
 
 @contextmanager

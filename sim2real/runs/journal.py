@@ -3,9 +3,10 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,17 +23,46 @@ T = TypeVar("T")
 _STEP_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*(/[a-z0-9][a-z0-9_-]*)*")
 
 
-def read_records(folder: Path) -> dict[str, dict[str, Any]]:
+EPISODE_KINDS = ("target_episodes", "verdict_episodes", "evaluation_episodes")
+"""The kinds of step that are one target episode: for the search, the verdict, and `evaluate`."""
+
+Guard: TypeAlias = Callable[[str], AbstractContextManager[Any]]
+"""Surrounds the reading of a file, given by its path in the run. A reader's passes over damage."""
+
+
+def read_records(folder: Path, guard: Guard = nullcontext) -> dict[str, dict[str, Any]]:
     """Every finished step's record by name, in the order in which they ran."""
     root, records = folder / "journal", {}
     for file in root.rglob("[!.]*.json"):
-        record = storage.read_json(file)
-        with storage.reading(file):
-            fields = ("number", "kind", "inputs", "counts", "value")
-            records[file.relative_to(root).with_suffix("").as_posix()] = record | {
-                key: record[key] for key in fields
-            }
+        name = file.relative_to(root).as_posix()
+        with guard(f"journal/{name}"), storage.reading(file):
+            record = storage.read_json(file)
+            storage.check_types(
+                record, number=int, kind=str, inputs=dict, counts=dict, value=object
+            )
+            storage.check_types(record["counts"], **dict.fromkeys(record["counts"], int | float))
+            files = list(pointers(record["value"]))
+            if record["kind"] in EPISODE_KINDS and files != [record["value"]["file"]]:
+                raise ValueError("it points to no episode")
+            records[name.removesuffix(".json")] = record
     return dict(sorted(records.items(), key=lambda item: item[1]["number"]))
+
+
+def pointers(value: Any) -> Iterator[str]:
+    """The files that a stored value points to."""
+    if isinstance(value, dict) and value.get("$stored", "number") != "number":
+        storage.check_types(value, file=str)
+        yield value["file"]
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, dict | list):
+                yield from pointers(item)
+
+
+def gaps(records: Mapping[str, Mapping[str, Any]]) -> list[int]:
+    """The numbers of lost records. A damaged number must not make it count for ever."""
+    numbers = {record["number"] for record in records.values()}
+    return [n for n in range(min(max(numbers, default=0), 2 * len(numbers))) if n not in numbers]
 
 
 def tally(records: Mapping[str, Mapping[str, Any]]) -> Counter[str]:
@@ -96,8 +126,9 @@ class Journal:
         if name not in self.records:
             start = time.perf_counter()
             result = work(derive(self.seed, name))
+            last = max((r["number"] for r in self.records.values()), default=-1)
             record = {
-                "number": 1 + max((r["number"] for r in self.records.values()), default=-1),
+                "number": min(gaps(self.records), default=last + 1),  # a lost step gets its place
                 "kind": kind,
                 "inputs": digests,
                 "seconds": round(time.perf_counter() - start, 4),

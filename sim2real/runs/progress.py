@@ -1,11 +1,10 @@
-"""Telling others how far a run is: `progress.json`, `policy.npz` and the terminal."""
+"""Telling others how far a run is: `progress.json`, `policy.npz` and a terminal or a notebook."""
 
 import json
 import shutil
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -13,14 +12,16 @@ from typing import Any
 from tqdm import tqdm
 
 from sim2real import storage
+from sim2real.display import Live, in_notebook
 from sim2real.domain import Distribution, describe
 from sim2real.env import Env
-from sim2real.errors import InputError, StorageError
+from sim2real.errors import StorageError
 from sim2real.policies import Parametric, Policy, save_policy
 from sim2real.policies.files import POLICY_FILE
 from sim2real.runs.folder import PROGRESS
-from sim2real.runs.journal import tally
-from sim2real.runs.reader import NO_PROGRESS, read_progress
+from sim2real.runs.journal import EPISODE_KINDS, gaps, tally
+from sim2real.runs.state import NO_PROGRESS, read_progress
+from sim2real.runs.views import brief
 
 
 class Progress:
@@ -28,9 +29,11 @@ class Progress:
 
     def __init__(self, folder: Path, total_episodes: int, show: bool) -> None:
         self._folder, self._total, self._show = folder, total_episodes, show
+        self._live = Live() if in_notebook() else None
+        self._records: Mapping[str, Any] = {}
+        self._evaluating = False
         self._state: dict[str, Any] = deepcopy(dict(NO_PROGRESS))
-        with suppress(InputError):  # a damaged file is simply written anew
-            self._state["seconds"] = read_progress(folder)["seconds"]
+        self._state["seconds"] = read_progress(folder)["seconds"]
         self._started = time.perf_counter() - self._state["seconds"]
         self._unsaved: Policy | None = None
         self._bar: Any = None
@@ -39,7 +42,7 @@ class Progress:
     def add_row(self, row: Mapping[str, Any]) -> None:
         text = storage.to_json(row, allow_nan=True)
         self._state["history"].append(json.loads(text, parse_constant=lambda _: None))
-        if self._bar is not None and self._show:
+        if self._bar is not None and self._show and not self._live:
             numbers = (f"{key} {v:.4g}" for key, v in row.items() if isinstance(v, int | float))
             tqdm.write(", ".join(numbers).replace("_", " "), file=sys.stderr)
 
@@ -56,20 +59,39 @@ class Progress:
 
     def working_on(self, step: str, kind: str, records: Mapping[str, Any]) -> None:
         """A step that the journal does not have is about to run."""
-        totals, evaluating = tally(records), kind == "evaluation_episodes"
-        spent = totals["target_episodes"] + totals["verdict_episodes"]
-        if evaluating:
-            self._before = totals[kind] if self._bar is None else self._before
-            spent = totals[kind] - self._before
+        self._records, self._evaluating = records, kind == "evaluation_episodes"
         if self._bar is None:
-            hidden = None if self._show else True  # None hides it unless on a terminal
+            self._before = tally(records)["evaluation_episodes"]
+            hidden = None if self._show and not self._live else True  # None: unless on a terminal
             self._bar = tqdm(
-                total=self._total, initial=spent, unit="episode", disable=hidden, leave=False
+                total=self._total, initial=self._spent, unit="episode", disable=hidden, leave=False
             )
-        self._bar.update(spent - self._bar.n)
+        self._bar.update(self._spent - self._bar.n)
         self._bar.set_description_str(f"{step.partition('/')[0]:9} {step.rpartition('/')[2]:10}")
-        if not evaluating:  # that leaves the run's result as it is
+        self._draw(f"Working on {step}")
+        kept = self._folder / "episodes" / f"{step}.npz"
+        if kind in EPISODE_KINDS and gaps(records) and not kept.exists():
+            self.warn(f"The journal had lost a step, so {step} may have been run a second time.")
+        if not self._evaluating:  # that leaves the run's result as it is
             self.publish()
+
+    def announce(self, done: int, total: int, news: str) -> None:
+        """One of a comparison's runs has ended."""
+        if self._live:
+            self._live.show(*brief(news if done < total else "Finished", done, total, (), "runs"))
+        else:
+            print(f"{done}/{total} {news}", file=sys.stderr)
+
+    @property
+    def _spent(self) -> int:
+        totals = tally(self._records)
+        if self._evaluating:
+            return totals["evaluation_episodes"] - self._before
+        return totals["target_episodes"] + totals["verdict_episodes"]
+
+    def _draw(self, title: str) -> None:
+        if self._live and self._show:
+            self._live.show(*brief(title, self._spent, self._total, self._state["history"]))
 
     def check_room(self, env: Env) -> None:
         """An episode that could not be saved would be wasted, so it is not begun."""
@@ -91,6 +113,12 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+            if self._state["finished"] or (self._evaluating and self._spent >= self._total):
+                self._draw("Finished")
+            elif self._state["waiting"]:
+                self._draw("Waiting for episodes")
+            else:
+                self._draw("Stopped. Run the cell again to go on from here")
 
     def publish(self, timed: bool = False) -> None:
         """Time counts from the first new step on, or if `timed`."""

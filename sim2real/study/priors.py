@@ -13,9 +13,10 @@ from sim2real.domain import Range, Samples, Space, Uniform
 from sim2real.env import Env
 from sim2real.errors import require
 from sim2real.runs import open_run
+from sim2real.runs.damage import PRIOR_FILE
+from sim2real.runs.folder import MANIFEST, PROGRESS
 
-PRIOR_FILE = "prior.npz"
-"""Where a run keeps its prior, so that it does not depend on the run that this came from."""
+__all__ = ["PRIOR_FILE", "Inherited"]
 
 FEWEST_SAMPLES = 100
 
@@ -39,6 +40,7 @@ class Inherited:
                 space = Space(Range(**fields) for fields in header["space"])
                 return cls(Samples(space, arrays["values"]), header["kind"], header["logs"])
         run = open_run(path)
+        run.require_intact(MANIFEST, PROGRESS, "journal", "arrays")
         posterior, summary = run.posterior(), run.summary
         require(not summary.get("misfit"), f"{path} ended in a misfit. Mend that first.")
         for each in posterior.space:

@@ -82,7 +82,8 @@ def _matches(path: Path) -> list[Path]:
 
 def _read(path: Path, env: Env, options: LogOptions) -> list[Recording]:
     if (path / MANIFEST).is_file():
-        episodes = {k: e for k, e in open_run(path).episodes.items() if e.outcome not in UNSCORED}
+        (run := open_run(path)).require_intact("journal", "episodes")
+        episodes = {k: e for k, e in run.episodes.items() if e.outcome not in UNSCORED}
         require(episodes, f"the run {path} has no target episodes. Name logs, or another run.")
         return usable({f"{path}/{name}": e for name, e in episodes.items()}, env)
     if not path.is_dir():

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sim2real import display
 from sim2real.episodes import summarise
 from sim2real.errors import InputError, Waiting, require
 from sim2real.learners import CMA, Learner
@@ -16,6 +17,7 @@ from sim2real.methods.verdict import evaluate_further
 from sim2real.policies import Parametric, Policy
 from sim2real.policies.chirp import chirp
 from sim2real.runs import Run, open_run
+from sim2real.runs.folder import MANIFEST, PROGRESS
 from sim2real.seeds import derive
 from sim2real.simulators.robustness import RobustnessMap, robustness_map
 from sim2real.storage import digest, expanded
@@ -88,6 +90,22 @@ class Study:
         method = self._resolved.parts["method"].name
         return f"<Study {self.name}: {method} on {', '.join(self.space.names)}>"
 
+    def _repr_html_(self) -> str:
+        study, nominal = self._resolved, self.env.parameter
+        rows = [
+            (r.name, nominal(r.name).nominal, display.span(r.low, r.high), r.scale, r.unit)
+            for r in self.space
+        ]
+        return display.card(
+            f"Study {self.name}",
+            study.file.description,
+            ", ".join(f"{role} {part.name}" for role, part in study.parts.items()),
+            f"env {study.file.env}, seed {self.seed}, {self.budget} target episodes and "
+            f"{study.verdict_episodes} for the verdict",
+            study.inherited and f"The prior comes from {study.file.prior}.",
+            display.table(["Parameter", "nominal", "range", "scale", "unit"], rows),
+        )
+
     def run(
         self, folder: str | Path | None = None, *, progress: bool = True, yes: bool = False
     ) -> Run:
@@ -140,6 +158,7 @@ class Study:
         The rest keep the values in `others`: by default a run's estimates, and else nominal.
         """
         if isinstance(policy, Run):
+            policy.require_intact(PROGRESS)
             found = {name: p["estimate"] for name, p in policy.summary["parameters"].items()}
             policy, others = policy.policy, found if others is None else others
         axes, simulator = read_axes(self.env, self.space, parameters), self._resolved.simulator()
@@ -224,6 +243,7 @@ class Study:
         self._resolved.check_target()
         extra: dict[str, Any] = {}
         if isinstance(policy, Run):
+            policy.require_intact(MANIFEST, PROGRESS)
             command = policy.summary["command"]
             require(command == "run", f"{policy.folder} is from `{command}` and has no policy.")
             folder, extra = policy.folder, {"run": str(policy.folder)}

@@ -1,0 +1,191 @@
+"""What can be read of a run folder, and which of its files cannot. A writer never comes here."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sim2real import storage
+from sim2real.domain import Range, Samples, Space
+from sim2real.episodes import Episode
+from sim2real.errors import InputError, require
+from sim2real.policies import load_policy
+from sim2real.policies.files import POLICY_FILE
+from sim2real.runs import tape
+from sim2real.runs.folder import MANIFEST, PROGRESS, in_use, read_manifest
+from sim2real.runs.journal import EPISODE_KINDS, decode, gaps, pointers, read_records
+from sim2real.runs.state import NO_PROGRESS, load_progress
+
+PRIOR_FILE = "prior.npz"
+"""Where a run keeps its prior, so that it does not depend on the run that this came from."""
+
+ROUND = re.compile(r"[^/]+/round-\d+")
+
+_GROUPS = ("episodes/", "policies/", "arrays/")
+
+
+class Contents:
+    """The folder at one moment. `damaged` grows as its files are read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.damaged: dict[str, str] = {}
+        # Asked first: while there is a writer, a file that is absent may just be on its way.
+        self.busy = in_use(folder)
+
+    @contextmanager
+    def noting(self, name: str) -> Iterator[None]:
+        """Leave the block if the file `name` cannot be used, and note why."""
+        try:
+            yield
+        except InputError as error:
+            if not (self.folder / name).exists():
+                return self._note(name, f"{name} is missing.")
+            reason = str(error).replace(str(self.folder / name), name)
+            reason = reason.removesuffix(f" {storage.RESTORE}").removesuffix(f" {storage.REBUILD}")
+            self._note(name, reason if name in reason else f"{name} is damaged: {reason}")
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        if (self.folder / MANIFEST).exists() or not self.busy:
+            with self.noting(MANIFEST):
+                return read_manifest(self.folder)
+        return {}
+
+    @cached_property
+    def space(self) -> Space | None:
+        return Space(Range(**each) for each in self.manifest["space"]) if self.manifest else None
+
+    @cached_property
+    def progress(self) -> dict[str, Any]:
+        if (self.folder / PROGRESS).exists() or (not self.busy and self.records):
+            with self.noting(PROGRESS):
+                return load_progress(self.folder)
+        return dict(NO_PROGRESS)
+
+    @cached_property
+    def records(self) -> dict[str, dict[str, Any]]:
+        return read_records(self.folder, self.noting)
+
+    def unrecorded(self) -> list[str]:
+        return tape.unrecorded(self.folder, self.records, self.noting)
+
+    def episodes(self) -> dict[str, Episode]:
+        found = {}
+        for step, record in self.records.items():
+            if record["kind"] in EPISODE_KINDS:
+                with self.noting(name := record["value"]["file"]):
+                    found[step] = Episode.load(self.folder / name)
+        self.find_lost_records()
+        return found
+
+    def inferences(self) -> Iterator[tuple[str, Samples]]:
+        """The last step and the result of each that is whole, the latest first."""
+        self.find_lost_records()
+        for step in reversed(self.records):
+            if not step.endswith("/findings") or not self.space:
+                continue
+            prefix = step.replace("/findings", "/round-")
+            if any(name.startswith(f"journal/{prefix}") for name in self.damaged):
+                continue  # an earlier round must not pass for the last
+            rounds = [name for name in self.records if name.startswith(prefix)]
+            if not (last := self.samples(rounds[-1]) if rounds else None) and rounds:
+                continue
+            with self.noting(name := f"journal/{step}.json"), storage.reading(self.folder / name):
+                estimate = decode(self.folder, self.records[step]["value"]["estimate"])
+                yield step, Samples(self.space, last.values if last else [estimate], estimate)
+
+    def samples(self, step: str) -> Samples | None:
+        """Those of a round of inference."""
+        with self.noting(name := f"journal/{step}.json"), storage.reading(self.folder / name):
+            pointer = self.records[step]["value"]["samples"]
+            with (
+                self.noting(file := next(pointers(pointer), name)),
+                storage.reading(self.folder / file),
+            ):
+                return Samples(self.space, decode(self.folder, pointer)) if self.space else None
+        return None
+
+    def check(self, whole: bool) -> dict[str, str]:
+        """Every file, by name. Unless `whole`, a step's files are read up to their headers."""
+        expected, found = self._expected(), self._found()
+        for name in expected | found:
+            if name.endswith(storage.PARTIAL) and not self.busy:
+                self.damaged[name] = (
+                    f"{name} was left half-written, and nothing depends on it. "
+                    "Running the same command removes it."
+                )
+            with self.noting(name), storage.reading(self.folder / name):
+                self._read(name, whole)
+        for step in filter(ROUND.fullmatch, self.records):
+            self.samples(step)
+        self.unrecorded()
+        self.find_lost_records(found)
+        return dict(sorted(self.damaged.items()))
+
+    def find_lost_records(self, found: set[str] | None = None) -> None:
+        """A lost record leaves a gap in the numbers, or its files. So does a kill, at the end."""
+        if self.busy:
+            return
+        lost = len(gaps(self.records))
+        for name in self._found() if found is None else found:
+            group, _, step = name.partition(".")[0].partition("/")
+            due = lost or (group == "episodes" and self.progress["finished"])
+            stored = name.startswith(_GROUPS) and name.endswith(".npz")
+            if due and stored and step not in self.records:
+                self._note(f"journal/{step}.json", f"journal/{step}.json is missing.")
+        if (lost := lost - sum(name.startswith("journal/") for name in self.damaged)) > 0:
+            self._note("journal", f"journal is missing the record of {lost} step(s).")
+
+    def _note(self, name: str, reason: str) -> None:
+        derived = name in (PROGRESS, POLICY_FILE, PRIOR_FILE) or name.endswith(".csv")
+        self.damaged.setdefault(name, f"{reason} {storage.REBUILD if derived else storage.RESTORE}")
+
+    def _expected(self) -> set[str]:
+        progress, manifest = self.progress, self.manifest
+        names = {file for record in self.records.values() for file in pointers(record["value"])}
+        kinds = {Path(name).suffix for name in names if name.startswith("policies/")}
+        if progress["parameters_kind"] and kinds == {".npz"}:
+            names.add(POLICY_FILE)
+        if manifest and self.records and manifest["identity"].get("prior"):
+            names |= set() if manifest.get("command") == "compare" else {PRIOR_FILE}
+        return names.union(progress.get("files", ()))
+
+    def _found(self) -> set[str]:
+        """Without a comparison's runs, and without the files of a person or a learner."""
+        names = set()
+        for place, folders, files in os.walk(self.folder):
+            here = Path(place).relative_to(self.folder).as_posix()
+            prefix = "" if here == "." else f"{here}/"
+            ours = (*_GROUPS, "journal/", f"{tape.FOLDER}/")
+            folders[:] = [
+                f for f in folders if f"{prefix}{f}/".startswith(ours) and not f.endswith(".files")
+            ]
+            names |= {
+                prefix + f
+                for f in files
+                if f.endswith(storage.PARTIAL) or (f.endswith(".npz") and not f.startswith("."))
+            }
+        return names
+
+    def _read(self, name: str, whole: bool) -> None:
+        file = self.folder / name
+        if name.endswith(".csv"):
+            lines = file.read_bytes().decode().split("\n")
+            require(len(lines) > 2 and not lines[-1], "it breaks off.")
+        elif name.endswith(".files"):
+            file.stat()
+        elif not name.endswith(".npz"):
+            return
+        elif name == POLICY_FILE or (whole and name.startswith("policies/")):
+            load_policy(file)
+        elif name.startswith("episodes/"):
+            Episode.load(file) if whole else Episode.of(storage.peek_npz(file)[0], {})
+        elif name.startswith("policies/"):
+            storage.peek_npz(file)[0]["interface"]
+        elif name.startswith("arrays/") or name == PRIOR_FILE:
+            arrays = (storage.read_npz if whole else storage.peek_npz)(file)[1]
+            require("values" in arrays, "it holds no values.")
