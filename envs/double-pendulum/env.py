@@ -52,6 +52,12 @@ def tilt(s: Names) -> Value:
     return wrap(s.shoulder_angle - pi) ** 2 + wrap(s.elbow_angle) ** 2
 
 
+def drawing(s: Names) -> list[list[tuple[Value, Value]]]:
+    x, y = 0.3 * sin(s.shoulder_angle), -0.3 * cos(s.shoulder_angle)
+    lower = s.shoulder_angle + s.elbow_angle
+    return [[(-0.1, 0), (0.1, 0)], [(0, 0), (x, y), (x + 0.2 * sin(lower), y - 0.2 * cos(lower))]]
+
+
 env = Env(
     description="Double pendulum (DFKI, design A.0) with two motors: raise it and hold it upright",
     parameters=[
@@ -90,6 +96,7 @@ env = Env(
     failure=lambda s: (abs(s.shoulder_velocity) > 40) | (abs(s.elbow_velocity) > 40),
     success=lambda s: tilt(s) < 0.05,
     success_hold=1.0,
+    drawing=drawing,
     # Made up, for rehearsal.
     twin=Twin({"lower_mass": 0.66, "elbow_gain": 0.85, "action_delay": 0.006}),
 )

@@ -82,6 +82,20 @@ def swing_up(o: Names, k: Names) -> Value:
     return where(abs(tilt) < 20 * DEGREE, balance, k.volts * clip(pump, -5, 5))
 
 
+def drawing(s: Names) -> list[list[tuple[Value, Value]]]:
+    """The base, the arm's reach, and arm and pole, seen from the front and a little from above."""
+
+    def at(arm: Value, out: float, along: Value = 0, up: Value = 0) -> tuple[Value, Value]:
+        return out * sin(arm) + along * cos(arm), up - 0.35 * (out * cos(arm) - along * sin(arm))
+
+    tip = at(s.arm_angle, 0.085, 0.129 * sin(s.pole_angle), -0.129 * cos(s.pole_angle))
+    return [
+        [(0, 0), (0, -0.16), (-0.05, -0.16), (0.05, -0.16)],
+        [at(angle * DEGREE, 0.085) for angle in range(-115, 116, 10)],
+        [(0, 0), at(s.arm_angle, 0.085), tip],
+    ]
+
+
 env = Env(
     description="Furuta pendulum (Quanser Qube): swing the pole up and balance it",
     parameters=[
@@ -120,6 +134,7 @@ env = Env(
     unstable=lambda s: cos(s.pole_angle) < -0.9,
     twin=Twin(HIDDEN_VALUES, plant=MujocoQube),
     hardware=HARDWARE,
+    drawing=drawing,
     controllers={
         "swing-up": Controller(
             swing_up,

@@ -31,5 +31,6 @@ env = Env(
     success=lambda s: abs(wrap(s.angle - pi)) < 0.2,
     success_hold=0.5,
     solved=150,
+    drawing=lambda s: [[(0, 0), (sin(s.angle), -cos(s.angle))], [(-0.2, 0), (0.2, 0)]],
     twin=Twin({"mass": 0.62, "length": 0.36, "damping": 0.01, "action_delay": 0.04}),
 )

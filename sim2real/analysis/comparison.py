@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sim2real.analysis.style import BLUE, GREEN, GREY, ORANGE, RED, figure, tidy
+from sim2real.analysis.style import COLOURS, as_text, figure, tidy
 from sim2real.errors import require
 from sim2real.runs import Run, open_run
+from sim2real.runs.reader import read_progress
 
-COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "black", GREY, "#8C6D31")
 MARKERS = "osD^v<>PXp"
 
 
@@ -43,10 +43,10 @@ def comparison(run: Run, fig: Figure | None = None) -> Figure:
     spent.set_xticks(ticks, map(str, ticks))
     spent.set_xlim(-0.3, 1.5 * most)
     seeds.set_xticks(range(len(methods)), methods, rotation=35, ha="right", parse_math=False)
+    seeds.set_xlim(-0.5, len(methods) - 0.4)
     marks = [line for line in spent.lines if line.get_linestyle() == "None"]
     key = spent.legend(marks, list(methods), loc="lower right", ncols=2, fontsize=8)
-    for name in key.get_texts():
-        name.set_parse_math(False)
+    as_text(key.get_texts())
     title = "Mean verdict (marks), and best score during the search (lines)"
     tidy(spent, title, "target episodes spent", "return on the target")
     tidy(seeds, "Mean with its 95% interval, and each seed")
@@ -56,7 +56,11 @@ def comparison(run: Run, fig: Figure | None = None) -> Figure:
 def _search(axes: Axes, runs: list[Run], colour: str) -> None:
     curves = []
     for run in runs:
-        rows = [row for row in run.summary["history"] if "returns" in row and "score" in row]
+        rows = [
+            row
+            for row in read_progress(run.folder)["history"]
+            if row.get("returns") and "score" in row
+        ]
         counts = np.cumsum([len(row["returns"]) for row in rows])
         curves.append(np.array([counts, np.maximum.accumulate([row["score"] for row in rows])]))
     length = min(curve.shape[1] for curve in curves)

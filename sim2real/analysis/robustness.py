@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sim2real.analysis.style import BLUE, GREEN, RED, figure, labelled, legend, tidy
+from sim2real.analysis.style import BLUE, GREEN, RED, finish, labelled, single, tidy
+from sim2real.errors import require
 
 if TYPE_CHECKING:
     from sim2real.simulators.robustness import RobustnessMap
 
 
-def robustness(found: RobustnessMap, fig: Figure | None = None) -> Figure:
+def robustness(found: RobustnessMap, fig: Figure | None = None, ax: Axes | None = None) -> Figure:
     """The mean return of each cell, with the nominal values and the level that solves the task."""
-    fig = figure(fig, 5, 7)
-    axes, (first, *second) = fig.add_subplot(), found.space
+    require(hasattr(found, "returns"), "this plot takes what `study.robustness` returns.")
+    axes, (first, *second) = single(fig, ax, 5, 7), found.space
     (_heat if second else _curve)(axes, found)
     title = f"Mean return of {found.episodes} simulated episodes"
     tidy(axes, title, labelled(first), labelled(second[0]) if second else "return")
@@ -24,8 +25,7 @@ def robustness(found: RobustnessMap, fig: Figure | None = None) -> Figure:
         if each.scale == "log":
             set_scale("log")
     axes.grid(not second)
-    legend(fig)
-    return fig
+    return finish(axes, ax is not None)
 
 
 def _curve(axes: Axes, found: RobustnessMap) -> None:

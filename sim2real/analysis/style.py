@@ -1,11 +1,14 @@
 """The look that all figures share."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 
 from sim2real import storage
 from sim2real.domain import Range
@@ -15,6 +18,10 @@ PICTURES = (".png", ".svg", ".pdf")
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"
+COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", "black", GREY, "#8C6D31")
+
+ROLES = {"baseline": ("nominal policy", RED, "--"), "policy": ("final policy", GREEN, "-")}
+"""The label, colour and dashes of each side of a verdict."""
 
 
 class _ShownFigure(Figure):
@@ -25,8 +32,77 @@ class _ShownFigure(Figure):
         return buffer.getvalue()
 
 
-def figure(given: Figure | None, height: float, width: float = 10) -> Figure:
-    return _ShownFigure(figsize=(width, height), layout="constrained") if given is None else given
+class Block(NamedTuple):
+    """So many `panels` in rows of `columns`, each `height` inches high."""
+
+    panels: int
+    columns: int
+    height: float
+
+    @classmethod
+    def of(cls, count: int) -> "Block":
+        """A panel each for `count` parameters or signals: the more, the smaller."""
+        columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+        return cls(count, columns + (count > 24), 2 if count <= 3 else 1.5 if count <= 9 else 1.15)
+
+    @property
+    def rows(self) -> int:
+        return -(-self.panels // self.columns)
+
+    def lowest(self, index: int) -> bool:
+        """Whether no panel lies under this one."""
+        return index >= self.panels - self.columns
+
+
+def figure(
+    given: Figure | None, height: float, width: float = 10, layout: Any = "constrained"
+) -> Figure:
+    return _ShownFigure(figsize=(width, height), layout=layout) if given is None else given
+
+
+def single(fig: Figure | None, ax: Axes | None, height: float, width: float = 10) -> Axes:
+    """The axes of a plot with one panel."""
+    require(fig is None or ax is None, "give `fig` or `ax`, not both.")
+    return figure(fig, height, width).add_subplot() if ax is None else ax
+
+
+def finish(axes: Axes, borrowed: bool) -> Figure:
+    """Add the legend: inside axes that the caller gave, since the figure is then theirs."""
+    fig: Any = axes.figure
+    if not borrowed:
+        legend(fig)
+    elif axes.get_legend_handles_labels()[0]:
+        as_text(axes.legend(fontsize=8).get_texts())
+    return fig
+
+
+def panels(
+    given: Figure | None, *blocks: Block, title: str = "", width: float = 10, across: float = 0.72
+) -> tuple[Figure, list[list[Axes]]]:
+    """A figure and the axes of each block, from the top down, with room for a legend.
+
+    Margins are fixed in inches, since measuring dozens of panels takes longer than drawing them.
+    """
+    left, right, top, bottom, down, apart = 0.9, 0.25, 0.35, 1.05, 0.6, 0.85
+    top += 0.3 * bool(title)
+    heights = [block.rows * (block.height + down) - down for block in blocks]
+    height = top + sum(heights) + apart * (len(blocks) - 1) + bottom
+    fig = figure(given, height, width, "none")
+    fixed = fig.figure.get_layout_engine() is None
+    edges: dict[str, Any] = {"left": left / width, "right": 1 - right / width}
+    edges |= {"top": 1 - top / height, "bottom": bottom / height}
+    edges |= {"hspace": apart / np.mean(heights)}
+    outer = fig.add_gridspec(len(blocks), 1, height_ratios=heights, **(edges if fixed else {}))
+    made = []
+    for index, block in enumerate(blocks):
+        each = (width - left - right + across) / block.columns - across
+        gaps: dict[str, Any] = {"wspace": across / each, "hspace": down / block.height}
+        grid = outer[index].subgridspec(block.rows, block.columns, **(gaps if fixed else {}))
+        made.append([fig.add_subplot(grid[k]) for k in range(block.panels)])
+    if title:
+        place: dict[str, Any] = {"y": 1 - 0.1 / height} if fixed else {}
+        fig.suptitle(title, fontsize=11, parse_math=False, **place)
+    return fig, made
 
 
 def check_picture(path: str | Path) -> None:
@@ -41,15 +117,70 @@ def save(fig: Figure, path: str | Path) -> None:
 
 def tidy(axes: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> None:
     # Names are the user's text, in which a dollar sign is no formula.
-    axes.set_title(title, loc="left", fontsize=10, parse_math=False)
-    axes.set_xlabel(xlabel, parse_math=False)
-    axes.set_ylabel(ylabel, parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.2)
+    room = axes.bbox.width / axes.figure.dpi
+    axes.set_title(**_fitted("label", title, room + 0.4, 10), loc="left", y=1, parse_math=False)
+    axes.set_xlabel(**_fitted("xlabel", xlabel, room + 0.25, 9), parse_math=False)
+    axes.set_ylabel(ylabel, fontsize=9, parse_math=False)
+    if isinstance(axes.yaxis.get_major_formatter(), ScalarFormatter):
+        axes.yaxis.set_major_formatter("{x:.6g}")  # an offset would stand where the title does
+    for side in ("top", "right"):
+        axes.spines[side].set_visible(False)
+    axes.tick_params(labelsize=8, gridOn=True, grid_alpha=0.2)
+
+
+def _fitted(key: str, text: str, inches: float, size: float) -> dict[str, Any]:
+    """Smaller type for a long name, and past that its two ends."""
+    most = int(inches * 125 / 7)
+    text = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    return {key: text, "fontsize": min(size, inches * 125 / max(len(text), 1))}
 
 
 def labelled(each: Range) -> str:
-    return f"{each.name} ({each.unit})" if each.unit else each.name
+    return with_unit(each.name, each.unit)
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def iterations(axes: Axes, x: Sequence[float]) -> None:
+    """Whole numbers along the x axis, even where there is only one."""
+    margin = max(0.5, 0.02 * (max(x) - min(x)))
+    axes.set_xlim(min(x) - margin, max(x) + margin)
+    wide = axes.bbox.width / axes.figure.dpi > 4
+    steps = [1, 2, 5, 10]
+    axes.xaxis.set_major_locator(
+        MaxNLocator(10 if wide else 5, integer=True, min_n_ticks=1, steps=steps)
+    )
+
+
+def scale(axes: Axes, which: Literal["x", "y"], each: Range, whole: bool = False) -> None:
+    """A few plain ticks for a parameter, over what is drawn or over its `whole` range."""
+    axis: Any = getattr(axes, f"{which}axis")
+    low, high = axis.get_data_interval()
+    if whole:
+        low, high = min(low, each.low), max(high, each.high)
+    logarithmic = each.scale == "log" and low > 0 and (whole or high > 10 * low)
+    if logarithmic:
+        getattr(axes, f"set_{which}scale")("log")
+        axis.set_minor_locator(NullLocator())
+    if logarithmic and high > 3 * low:
+        powers = np.arange(np.ceil(np.log10(low)), np.floor(np.log10(high)) + 1)
+        ticks = [float(f"{x:.1g}") for x in np.geomspace(low, high, 9)[1::3]]
+        axis.set_ticks(10 ** powers[:: len(powers) // 4 + 1] if len(powers) > 1 else ticks)
+    else:
+        integer = each.scale == "integer"
+        axis.set_major_locator(MaxNLocator(3, integer=integer, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter("{x:.6g}")
+    if whole:
+        margin = (high / low) ** 0.06 if logarithmic else 0.06 * (high - low)
+        ends = (low / margin, high * margin) if logarithmic else (low - margin, high + margin)
+        getattr(axes, f"set_{which}lim")(ends)
+
+
+def as_text(texts: Sequence[Any]) -> None:
+    for text in texts:
+        text.set_parse_math(False)
 
 
 def legend(fig: Figure) -> None:
@@ -57,4 +188,8 @@ def legend(fig: Figure) -> None:
     for axes in fig.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    fig.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=4, frameon=False)
+    if entries:
+        fitting = int(fig.bbox.width / fig.dpi / (0.6 + 0.06 * max(map(len, entries))))
+        options: dict[str, Any] = {"ncols": max(1, fitting), "frameon": False, "fontsize": 9}
+        key = fig.legend(entries.values(), entries.keys(), loc="outside lower center", **options)
+        as_text(key.get_texts())

@@ -13,6 +13,7 @@ from sim2real.domain import Parameter
 from sim2real.domain.space import Array
 from sim2real.env.checks import check_kinds, check_names, check_substeps, check_timing
 from sim2real.env.declarations import Action, Controller, Input, State, Twin, ends
+from sim2real.env.drawing import trace_drawing
 from sim2real.env.hardware import Hardware
 from sim2real.env.patterns import select
 from sim2real.env.physics import Physics
@@ -55,10 +56,14 @@ class Env:
     twin: Twin | None = None
     controllers: Mapping[str, Controller] = field(default_factory=dict)
     hardware: Hardware = field(default_factory=Hardware)
+    drawing: Callable[[Names], Any] | None = None
     description: str = ""
 
     graphs: Mapping[str, Graph] = field(init=False)
     """The traced functions by role, and each controller as `controller <name>`."""
+
+    sketch: Graph | None = field(init=False, default=None)
+    """The traced `drawing`. It is not among `graphs`, since no result depends on it."""
 
     def __post_init__(self) -> None:
         check_kinds(self)
@@ -243,6 +248,8 @@ class Env:
                 "failure", self.failure or (lambda s: 0), visible, outputs=["failure"]
             ),
         }
+        if self.drawing:
+            object.__setattr__(self, "sketch", trace_drawing(self.drawing, visible))
         if self.success:
             graphs["success"] = trace("success", self.success, visible, outputs=["success"])
         if self.unstable:

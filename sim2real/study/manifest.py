@@ -6,8 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from sim2real.env import Action, Env, Input, Mjcf, State
 from sim2real.export import Wiring
-from sim2real.storage import digest
+from sim2real.storage import digest, to_json
 from sim2real.study.resolved import ROLES, Resolved
 from sim2real.study.sources import locate
 
@@ -52,7 +53,24 @@ def manifest(
         "space": [asdict(each) for each in space],
         "nominal": {name: study.env.parameter(name).nominal for name in space.names},
         "wiring": Wiring.of(study.env).to_json(),
+        "scene": scene(study.env, folder),
     }
+
+
+def scene(env: Env, folder: Path) -> dict[str, Any]:
+    """What plots and animations need of an env. None of it is part of the run's identity."""
+    parts: list[State | Action | Input] = [*env.states, *env.actions, *env.inputs]
+    found: dict[str, Any] = {"units": {each.name: each.unit for each in parts if each.unit}}
+    if env.sketch:
+        found["drawing"] = to_json(env.sketch.to_json(), None)
+    if isinstance(mjcf := env.dynamics, Mjcf):
+        joints = [name for name, channel in mjcf.channels.items() if channel.field == "qpos"]
+        found["model"] = {"qpos": {name: mjcf.start(name) for name in joints}}
+        if isinstance(file := mjcf.source, Path):
+            found["model"] |= {"file": str(file), "file_from_run": _relative(file, folder)}
+        else:
+            found["model"]["text"] = mjcf.source
+    return found
 
 
 def _relative(path: Path, start: Path) -> str:

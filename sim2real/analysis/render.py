@@ -1,0 +1,66 @@
+"""A script that renders `poses.npz` as `frames.npy`, both in the working folder.
+
+It prints why it failed. The exit status is 3 if the model is to blame, and not OpenGL.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+HEIGHT, WIDTH = 216, 246
+
+
+def main() -> int:
+    import mujoco
+
+    given = np.load("poses.npz")
+    source, poses = str(given["source"]), np.nan_to_num(given["qpos"])
+    try:
+        text = source.lstrip().startswith("<")
+        model = (mujoco.MjModel.from_xml_string if text else mujoco.MjModel.from_xml_path)(source)
+        if model.nq != poses.shape[-1]:
+            raise ValueError("its joints have changed since the run.")
+    except ValueError as error:
+        print(*str(error).split())
+        return 3
+    model.vis.global_.offheight, model.vis.global_.offwidth = HEIGHT, WIDTH
+    data = mujoco.MjData(model)
+
+    def place(qpos: Any) -> Any:
+        data.qpos[:] = qpos
+        mujoco.mj_fwdPosition(model, data)
+        return data.geom_xpos[model.geom_bodyid > 0].copy()
+
+    frames = np.empty((*poses.shape[:2], HEIGHT, WIDTH, 3), np.uint8)
+    with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
+        camera = 0 if model.ncam else mujoco.MjvCamera()
+        if not model.ncam:
+            mujoco.mjv_defaultFreeCamera(model, camera)
+            centres = np.array([place(qpos) for qpos in poses.reshape(-1, model.nq)])
+            if centres.size:
+                _aim(camera, centres, model.geom_rbound[model.geom_bodyid > 0], model)
+        for index in np.ndindex(poses.shape[:2]):
+            place(poses[index])
+            renderer.update_scene(data, camera)
+            for slow in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+                renderer.scene.flags[slow] = False
+            frames[index] = renderer.render()
+    np.save("frames.npy", frames)
+    return 0
+
+
+def _aim(camera: Any, centres: Any, radii: Any, model: Any) -> None:
+    """So that all that moves stays in view, in every episode."""
+    low, high = (centres - radii[:, None]).min((0, 1)), (centres + radii[:, None]).max((0, 1))
+    camera.lookat[:], camera.elevation = (low + high) / 2, -12
+    reach = (np.linalg.norm(centres - camera.lookat, axis=-1) + radii).max()
+    camera.distance = reach / np.sin(np.radians(model.vis.global_.fovy) / 2)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Exception as error:
+        print(type(error).__name__, *str(error).split())
+        sys.exit(1)
