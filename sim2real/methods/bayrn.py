@@ -23,6 +23,7 @@ class Trial:
     answer: Answer
     score: float | None
     """None if a robot did not get the policy."""
+    returns: list[float]
     simulated: float
 
 
@@ -59,17 +60,12 @@ class BayRn(Options):
                 start = self._start(trials)
             coming = {f"iter-{k}": candidates.distribution(queue[k]) for k in range(i, len(queue))}
             lab.expect(coming, start)
-            candidate, distribution = queue[i], coming[f"iter-{i}"]
-            training = lab.train(f"iter-{i}", distribution, start)
-            episodes = lab.try_on_target(f"iter-{i}", training.policy, count)
-            score = self._score(episodes) if episodes else None
-            trials.append(
-                Trial(candidate, Answer(training.policy, distribution), score, training.score)
-            )
+            trials.append(self._try(lab, f"iter-{i}", candidates, queue[i], start, count))
             if len(trials) >= initial:
                 wanted = self.batch if len(trials) == len(queue) else 1
                 belief = self._update(lab, f"iter-{i}/model", candidates, trials, wanted)
-            lab.report(_row(i, trials[-1], episodes, belief), _best(trials))
+            lab.report(_row(i, trials[-1], belief), _best(trials))
+            score = trials[-1].score
             if self.stop_at is not None and score is not None and score >= self.stop_at:
                 return _best(trials)
 
@@ -82,6 +78,24 @@ class BayRn(Options):
                 f"{count + 2 * final}: one more candidate and a new final."
             )
         return answer
+
+    def _try(
+        self,
+        lab: Lab,
+        name: str,
+        among: Candidates,
+        candidate: Candidate,
+        start: Policy | None,
+        count: int,
+    ) -> Trial:
+        training = lab.train(name, among.distribution(candidate), start)
+        if not lab.cleared(name, training.policy):  # the spread may be to blame, and not the means
+            name, candidate = f"{name}/narrow", among.narrowest(candidate)
+            training = lab.train(name, among.distribution(candidate), training.policy)
+        episodes = lab.try_on_target(name, training.policy, count)
+        answer = Answer(training.policy, among.distribution(candidate))
+        score = self._score(episodes) if episodes else None
+        return Trial(candidate, answer, score, [each.score for each in episodes], training.score)
 
     def _final(self, lab: Lab, trials: list[Trial], peak: Distribution, count: int) -> Answer:
         """The best of many noisy scores flatters its policy, so both finalists start afresh."""
@@ -176,11 +190,11 @@ def _scores(trials: list[Trial]) -> list[float]:
     return [worst if trial.score is None else trial.score for trial in trials]
 
 
-def _row(i: int, trial: Trial, episodes: list[Episode], belief: dict[str, Any]) -> dict[str, Any]:
+def _row(i: int, trial: Trial, belief: dict[str, Any]) -> dict[str, Any]:
     return {
         "iteration": i,
         "score": trial.score,
-        "returns": [episode.score for episode in episodes],
+        "returns": trial.returns,
         "simulated_return": trial.simulated,
         "candidate": trial.candidate,
         **{key: belief[key] for key in ("maximiser", "predicted") if belief},

@@ -12,7 +12,7 @@ from sim2real.errors import Sim2RealError, TargetFault, Waiting
 from sim2real.policies import Policy
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
-from sim2real.runs.tape import Tape
+from sim2real.runs.tape import Tape, taped_policies
 from sim2real.seeds import derive
 from sim2real.simulators import Simulator
 from sim2real.targets import Target, draw_goals, play
@@ -96,6 +96,8 @@ class Bench:
     def shortfall(self, policy: Policy) -> float | None:
         """Its simulated return, if it missed the learner's threshold and has never been sent."""
         records, digest = self.journal.records, self.journal.digest(policy)
+        if digest in taped_policies(self.journal.folder):
+            return None
         values = []
         for name, record in records.items():
             if record["kind"].endswith("episodes") and record["inputs"].get("policy") == digest:
@@ -126,6 +128,8 @@ class Bench:
         step, target, goals = f"{name}/episode-{index}", self.target, draw_goals(self.env, drawn)
         if isinstance(target, Robot) and step not in self.journal.records:
             return self._on_robot(target, step, policy, goals, kind, left)
+        if isinstance(target, Courier):  # it ties what a person brings to this policy
+            self.journal.step(f"{name}/request-{index}", lambda _: None, {"policy": policy})
 
         def work(seed: int) -> Episode:
             if rescued := self.journal.rescue(step):

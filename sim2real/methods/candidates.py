@@ -70,6 +70,13 @@ class Candidates:
         keys = (name.rsplit(".", 1) for name in self.searched.names)
         return self.searched.to_unit([candidate[name][key] for name, key in keys])
 
+    def narrowest(self, candidate: Candidate) -> Candidate:
+        """With the same means, and each deviation at its lowest."""
+        return {
+            name: each | {"std": float(np.min(self._settings[f"{name}.std"]))}
+            for name, each in candidate.items()
+        }
+
     def distribution(self, candidate: Candidate) -> TruncatedNormal:
         mean, std = ([candidate[n][key] for n in self._space.names] for key in ("mean", "std"))
         return TruncatedNormal(self._space, mean, std)

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 MAX_ITERATIONS = 10_000
 
-WITHHELD_BUDGETS = 2
+WITHHELD_BUDGETS = 4
 """A search ends when the episodes of withheld policies add up to so many budgets."""
 
 _SEARCHING = ("target_episodes", "withheld")

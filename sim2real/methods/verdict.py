@@ -1,7 +1,6 @@
 """Running any method to its end, and judging its answer on episodes that chose nothing."""
 
 from collections import Counter
-from itertools import islice
 from typing import Any
 
 from sim2real.env.patterns import nominal_point
@@ -65,11 +64,16 @@ def evaluate_further(bench: Bench, count: int) -> tuple[list[Episode], list[Epis
     require(bench.clears("this run", policy), _withheld("policy"))
     steps = [step for step in journal.records if step.startswith(f"{name}/") and "episode-" in step]
     earlier = {s: e for s in steps if (e := journal.result(s)).outcome not in UNSCORED}
-    # A person may have brought a batch out of order, which leaves gaps.
-    free = (k for k in range(len(steps) + count) if f"{name}/more/episode-{k}" not in earlier)
-    policies = dict.fromkeys(islice(free, count), policy)
+    first = sum(step.startswith(f"{name}/more/") for step in earlier)
+    asked = sum(step.startswith(f"{name}/more/request-") for step in journal.records)
+    batch = range(first, first + count)
+    if asked > first:  # a person has yet to bring some of the last batch
+        missing = next(k for k in range(asked) if f"{name}/more/episode-{k}" not in earlier)
+        batch = range(min(missing, max(0, asked - count)), asked)
+    policies = dict.fromkeys(batch, policy)
     new = bench.episodes(f"{name}/more", policies, "evaluation", "evaluation_episodes")
-    return new, list(earlier.values())
+    again = [f"{name}/more/episode-{k}" for k in batch]
+    return new, [episode for step, episode in earlier.items() if step not in again]
 
 
 def about_the_robot(totals: Counter[str]) -> list[str]:

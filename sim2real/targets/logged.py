@@ -15,6 +15,9 @@ from sim2real.targets.control_loop import Filter, Values, at_rest, run_episode
 LONGER = 1.1
 """A log of so many episodes' length may well start before its episode does."""
 
+AFTERMATH = 1.0
+"""Seconds for which a log may go on after a failure, without that being in doubt."""
+
 
 def episode_of(recording: Recording, env: Env, score: float | None) -> Episode:
     """With a `score`, the log need be neither whole nor exact in its length."""
@@ -50,6 +53,13 @@ def episode_of(recording: Recording, env: Env, score: float | None) -> Episode:
         and not env.graphs["failure"](
             last | {key: columns[key][len(episode.columns["time"]) - 2] for key in env.drives}
         )["failure"]
+    )
+    ended = float(episode.columns["time"][-1])
+    require(
+        episode.outcome == "complete" or cut or times[-1] <= ended + AFTERMATH,
+        f"{name} goes on for {times[-1] - ended:.3g} s after the task has {episode.outcome} at "
+        f"{ended:.3g} s, with {', '.join(f'{key} = {last[key]:.3g}' for key in env.signals)}. "
+        "Check its zeros and units. If the episode did end there, cut the log there.",
     )
     if score is not None:
         unknown = {"outcome": "complete", "success": None} if cut else {}

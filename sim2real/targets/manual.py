@@ -156,13 +156,14 @@ def _read_scores(file: Path) -> dict[str, float | None]:
         if not (line := line.partition("#")[0].strip()):
             continue
         match = re.fullmatch(
-            r"(episode-\d+)\s*=\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)?", line.lower()
+            r"episode-(\d+)\s*=\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)?", line.lower()
         )
         if not match or not isfinite(float(match[2] or 0)):
             raise InputError(
                 f"{file}, line {number}: expected `episode-0 = 12.5`, with a decimal point, "
                 f"not {line[:60]!r}."
             )
-        require(match[1] not in scores, f"{file}, line {number}: {match[1]} stands twice.")
-        scores[match[1]] = float(match[2]) if match[2] else None
+        stem = f"episode-{int(match[1][-9:])}"
+        require(stem not in scores, f"{file}, line {number}: {stem} stands twice.")
+        scores[stem] = float(match[2]) if match[2] else None
     return scores

@@ -27,6 +27,7 @@ from sim2real import (
 )
 from sim2real.cli import main
 from sim2real.env.fingerprint import fingerprint
+from sim2real.runs.tape import Tape
 from sim2real.targets import draw_goals
 from sim2real.targets.robot.adapter import Safety
 from sim2real.targets.robot.operator import Attendance, Operator
@@ -241,6 +242,30 @@ def test_late_steps_are_counted_and_their_times_recorded():
     assert episode.notes["missed_deadlines"] >= 1
     assert np.diff(episode.columns["time"])[1] >= 0.06
     assert episode.columns["time"][-1] >= 0.12, "no step is hurried to catch up"
+
+
+def test_a_robot_at_rest_may_answer_its_first_command_late():
+    class Sluggish(Slide):
+        def step(self, commands, wait):
+            self.x += self.calls[-1] if self.calls else 0
+            self.calls.append(commands["u"])
+            return self.reset()
+
+    assert attempt(integrator(rate=10), Sluggish(), [9] * 4).outcome == "complete"
+
+
+def test_a_call_that_hung_cannot_reach_into_a_later_episode():
+    study = Study.load(SERVO, {"target.servo.fault": "silent", "safety.timeout": 0.05})
+    for cause in ("did not return", "has not returned"):
+        with pytest.raises(TargetFault, match=cause):
+            study.evaluate(Script([2] * 40), 1, yes=True)
+    study.target.released.set()
+
+
+def test_a_slow_disk_breaks_no_episode(tmp_path, monkeypatch):
+    monkeypatch.setattr(Tape, "end", lambda *_: threading.Event().wait(0.7))
+    run = Study.load(SERVO, {"safety.timeout": 0.3}).record("far", 1, tmp_path, yes=True)
+    assert run.summary["history"][0]["outcome"] == "complete"
 
 
 def test_a_routine_that_never_settles_ends():

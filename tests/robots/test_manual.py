@@ -63,9 +63,24 @@ def test_scores_do_for_a_verdict_and_may_come_in_any_order(tmp_path, capsys):
     file.write_bytes(b"\xef\xbb\xbfEpisode-1=2e1\r\n\r\nepisode-0 = 10.\r\n")
     assert status(*command)["policy"]["mean"] == 20
 
-    [need] = status("evaluate", str(tmp_path), "--episodes=1")["waiting"]
-    (tmp_path / need["folder"] / "scores.txt").write_text("episode-0 = 40")
-    assert status("evaluate", str(tmp_path), "--episodes=1")["pooled"]["mean"] == 25
+    more = ["evaluate", str(tmp_path), "--episodes=2"]
+    file = tmp_path / status(*more)["waiting"][0]["folder"] / "scores.txt"
+    file.write_text("episode-01 = 40")
+    assert len(status(*more)["waiting"]) == 1
+    file.write_text("episode-0 = 50")
+    found = status(*more)
+    assert (found["returns"], found["pooled"]["mean"]) == ([50, 40], 30)
+
+
+def test_a_waiting_run_refuses_another_policy_and_a_log_with_a_wrong_zero(tmp_path):
+    study = Study.load(REACH, MANUAL)
+    bring(study, study.record("pd", 1, tmp_path))
+    with pytest.raises(InputError, match="another policy"):
+        study.record("chirp", 1, tmp_path)
+    log = pd.read_csv(file := tmp_path / "manual/record/episode-0.csv")
+    log.assign(position=log.position + 5).to_csv(file, index=False)
+    with pytest.raises(InputError, match="Check its zeros"):
+        study.record("pd", 1, tmp_path)
 
 
 def test_a_comparison_asks_for_all_its_runs_at_once(tmp_path):

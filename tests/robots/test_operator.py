@@ -2,7 +2,10 @@
 
 import os
 import pty
+import select
 import sys
+import termios
+from termios import tcflush
 
 import pytest
 from helpers import LAG, REACH
@@ -47,6 +50,7 @@ def typing(monkeypatch):
     ours, theirs = pty.openpty()
     with os.fdopen(theirs) as terminal:
         monkeypatch.setattr(sys, "stdin", terminal)
+        monkeypatch.setattr(termios, "tcflush", lambda *_: None)  # so that tests can type ahead
         yield lambda *lines: os.write(ours, "".join(f"{line}\n" for line in lines).encode())
     os.close(ours)
 
@@ -94,6 +98,15 @@ def test_a_person_types_the_scores_and_is_not_waited_for_forever(tmp_path, typin
     assert [row["score"] for row in history] == [7.5, -1]
 
 
+def test_what_was_typed_before_the_question_moves_nothing(tmp_path, typing, monkeypatch):
+    typing("yes")
+    select.select([sys.stdin], [], [], 5)
+    monkeypatch.setattr(termios, "tcflush", tcflush)
+    with pytest.raises(Aborted, match="nobody answered"):
+        study(twin := Twin(), **{"operator.patience": 0.1}).record("pd", 1, tmp_path)
+    assert twin.episodes == 0
+
+
 def test_jupyter_asks_in_the_notebook(tmp_path):
     servo = REACH.with_name("servo")
     code = (
@@ -121,7 +134,7 @@ def test_yes_sends_neither_an_unsolved_policy_nor_the_baseline(tmp_path):
     hopeless |= {"learner.cma.generations": 2, "learner.cma.warm_generations": 2}
     summary = study(twin, **hopeless).run(tmp_path, yes=True).summary
     assert (twin.episodes, summary["state"], summary["policy"]) == (0, "finished", None)
-    assert len(summary["history"]) == 13, "it gives up after twice the budget"
+    assert len(summary["history"]) == 13, "it gives up once it has withheld four budgets"
     assert "operator.unsolved=send" in summary["warnings"][0]
     with pytest.raises(InputError, match="not sent"):
         study(twin, **hopeless).evaluate(open_run(tmp_path), 1, yes=True)

@@ -28,6 +28,7 @@ def check_robot(robot: Robot, env: Env, amplitude: float) -> dict[str, Any]:
         "errors": [],
     }
     rows: list[Values] = []
+    nudges: list[tuple[Action, float, dict[str, Array], dict[str, Array]]] = []
 
     def hold(rig: Rig, commands: Values, seconds: float) -> dict[str, Array]:
         first = len(rows)
@@ -45,7 +46,7 @@ def check_robot(robot: Robot, env: Env, amplitude: float) -> dict[str, Any]:
             swing *= 1 if rest[action.name] + swing <= action.high else -1
             after = hold(rig, {action.name: rest[action.name] + swing}, NUDGE)
             hold(rig, {action.name: rest[action.name] - swing}, NUDGE)
-            found["actions"][action.name] = _response(env, action, swing, before, after)
+            nudges.append((action, swing, before, after))
         hold(rig, rest, NUDGE)
         found["missed_deadlines"] = rig.link.missed
 
@@ -54,6 +55,7 @@ def check_robot(robot: Robot, env: Env, amplitude: float) -> dict[str, Any]:
         robot.moving(job)
     except TargetFault as error:
         found["errors"] = [str(error), *getattr(error, "__notes__", [])]
+    found["actions"] = {nudge[0].name: _response(env, *nudge) for nudge in nudges}
     if len(rows) > 1:
         columns = tabulated(rows)
         periods = np.diff(columns["wall_time"])

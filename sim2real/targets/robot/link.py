@@ -49,7 +49,7 @@ class Link:
         given = self._call("reset", self._safety.connect_timeout)
         self.reading = self._checked(given, "reset")
         self._stamp = self.number(given, "time", "reset") if "time" in given else None
-        self.clock = self._tick = self._stamped = perf_counter()
+        self.clock = self._tick = self._stamped = self._excused = perf_counter()
         self._window = self.clock, 0
         self._still: dict[str, tuple[float, float]] = {}
         self._still_steps = self.missed = 0
@@ -72,7 +72,7 @@ class Link:
         self._keep_time(given, self.clock - before)
         if readings[-1] == self.reading:
             self._check_alive(drive)
-        elif self._still_steps:
+        elif self._still:
             self._still, self._still_steps = {}, 0
         self.reading = readings[-1]
         return readings
@@ -142,18 +142,21 @@ class Link:
             self._check_rate(took)
 
     def _check_rate(self, took: float) -> None:
-        """A single stall counts as a missed deadline here, and not as another rate."""
+        """A stall, and the queued frames that may follow it, are not another rate."""
         env, (start, steps) = self._env, self._window
         if took > self._stale:
             raise TargetFault(
                 f"the readings are stale: a step of {env.dt:g} s took {took:.2g} s. Check the "
                 "robot's link, close other programs, or raise safety.stale."
             )
-        start, steps = start + max(0.0, took - 5 * self._dt), steps + 1
+        if took > 5 * self._dt:
+            start, self._excused = start + took - 5 * self._dt, self.clock + 2 * RATE_WINDOW
+        steps += 1
         self._window = start, steps
         if steps >= self._window_steps:
             rate, self._window = steps / (self.clock - start), (self.clock, 0)
-            if abs(rate / env.rate - 1) > RATE_TOLERANCE:
+            excess = rate / env.rate - 1
+            if excess < -RATE_TOLERANCE or (excess > RATE_TOLERANCE and self.clock > self._excused):
                 remedy = (
                     "Call wait() in the adapter's step, or for lock step set check_rate to false."
                     if rate > env.rate
@@ -165,15 +168,17 @@ class Link:
                 )
 
     def _check_alive(self, drive: Mapping[str, float]) -> None:
-        self._still_steps += 1
         for action in self._env.actions:
             now = drive[action.name]
             low, high = self._still.get(action.name, (now, now))
             low, high = self._still[action.name] = min(low, now), max(high, now)
-            stirred = high - low > FROZEN_SHARE * (action.high - action.low)
-            if stirred and self._still_steps > self._safety.frozen * self._env.rate:
+            if high - low <= FROZEN_SHARE * (action.high - action.low):
+                continue
+            self._still_steps += 1  # only from here, since a robot at rest takes time to answer
+            if self._still_steps > self._safety.frozen * self._env.rate:
                 raise TargetFault(
                     f"the readings are stale: none has changed for {self._safety.frozen:g} s, "
                     f"while {action.name} went from {low:.3g} to {high:.3g}. Check the sensors and "
                     "the motor's power. If the robot can stand so still, raise safety.frozen."
                 )
+            return

@@ -1,6 +1,5 @@
 """The person beside the robot, in a terminal or in Jupyter."""
 
-import os
 import select
 import sys
 from collections.abc import Sequence
@@ -83,7 +82,7 @@ class Operator:
         else:
             answer = self._choose(told, choices, "Enter keeps it", default="keep")
         if answer == "abort":
-            raise Aborted("the episode is stored, and you will be asked about it again.")
+            raise Aborted("a run keeps this episode, and you will be asked about it again.")
         return None if answer == "redo" else episode.score if answer == "keep" else float(answer)
 
     def _choose(
@@ -127,9 +126,13 @@ def _ask(question: str, patience: float) -> str:
     if _in_notebook():
         return input(question)
     with tqdm.external_write_mode(file=sys.stderr):
+        if sys.platform != "win32":
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier is no answer
         print(question, end="", file=sys.stderr, flush=True)
         # Windows cannot wait on a console with a limit.
-        if os.name == "posix" and not select.select([sys.stdin], [], [], patience)[0]:
+        if sys.platform != "win32" and not select.select([sys.stdin], [], [], patience)[0]:
             raise Aborted(f"nobody answered within operator.patience, {patience:g} s.")
         if not (line := sys.stdin.readline()):
             raise Aborted("the terminal has closed.")

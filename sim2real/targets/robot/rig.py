@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from math import ceil, inf, isfinite
+from threading import Thread
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,8 +23,14 @@ Law: TypeAlias = Mapping[str, float] | Callable[[Values], Mapping[str, float]]
 SETTLE = 0.5
 """Seconds at the initial commands before an episode, unless the env has a routine `home`."""
 
+SAVING = 600
+"""Seconds for storing an episode, once the robot is safe."""
+
 LONGEST = 900
 """Seconds for all that comes before an episode."""
+
+_HANGING: list[tuple[Adapter, Thread]] = []
+"""Adapters that were left inside a call, from which a command may still come."""
 
 
 class Rig:
@@ -102,6 +109,12 @@ class Rig:
         require(state in self.link.offsets, unknown("measured state", state, self.link.offsets))
         self.link.offsets[state] += value
         self.signals = self.signals | {state: self.signals[state] - value}
+
+    def connect(self) -> None:
+        _HANGING[:] = [(adapter, thread) for adapter, thread in _HANGING if thread.is_alive()]
+        if any(adapter is self._adapter for adapter, _ in _HANGING):
+            raise TargetFault("an earlier call of this adapter has not returned. Restart Python.")
+        self.link.connect()
 
     def begin(self) -> None:
         """Learn where the robot stands, without moving it."""
@@ -194,14 +207,19 @@ class Rig:
                 call()
             except (Exception, SystemExit) as error:
                 errors.append(error)
-        # A call that hung may yet send its command, so its thread makes it safe once more.
-        self.unsafe, self._safe = errors[0] if errors else None, not elsewhere
+        self.unsafe = errors[0] if errors else None
+        # A call of the adapter that hung may yet send its command, so then it is done once more.
+        self._safe = not elsewhere or self._watchdog.hung == "policy"
+        if not elsewhere:
+            self._watchdog.allow(SAVING, "saving", halting=True)
 
     def close(self) -> None:
         watchdog, close = self._watchdog, getattr(self._adapter, "close", lambda: None)
         with suppress(Exception):  # the robot is safe, and an earlier error says more
             if watchdog.hung:
                 aside(close, self._safety.timeout)
+                if not self._safe:
+                    _HANGING.append((self._adapter, watchdog.thread))
             else:
                 watchdog.run(close)
         watchdog.close()

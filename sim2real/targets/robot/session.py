@@ -80,7 +80,7 @@ class Robot:
 
         def guarded() -> T:
             if fresh:
-                rig.link.connect()
+                rig.connect()
             try:
                 rig.begin()
                 result = job(rig)

@@ -23,7 +23,8 @@ T = TypeVar("T")
 GRACE = 0.25
 """Seconds on top of each allowance, so that an adapter's own timeout speaks first."""
 
-_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 class Halted(BaseException):
@@ -34,10 +35,12 @@ class Watchdog:
     """It serves one connection, and is of no use once `halted`."""
 
     def __init__(self) -> None:
-        self.halted = self.hung = False
+        self.halted, self.hung = False, ""
+        """`hung` names the call that did not return."""
         self._allowed: tuple[float, float, str] = inf, inf, ""
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name="sim2real-robot", daemon=True).start()
+        self.thread = threading.Thread(target=self._serve, name="sim2real-robot", daemon=True)
+        self.thread.start()
 
     def allow(self, seconds: float, what: str, halting: bool = False) -> None:
         """From the robot's thread: the next call comes within so long."""
@@ -62,13 +65,12 @@ class Watchdog:
                 raise
             if future.done():
                 return future.result()
-            self.halted = self.hung = True
-            _, seconds, what = self._allowed
+            self.halted, (_, seconds, self.hung) = True, self._allowed
             if rescue:
                 rescue()
             raise TargetFault(
-                f"`{what}` did not return within {seconds:.2g} s. See that the robot has stopped. "
-                "If the call can take so long, raise safety.timeout or safety.connect_timeout."
+                f"`{self.hung}` did not return within {seconds:.2g} s. See that the robot has "
+                "stopped. If the call can take so long, raise the timeouts under [safety]."
             )
 
     def close(self) -> None:
