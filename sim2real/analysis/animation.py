@@ -119,6 +119,9 @@ def _gif(
 
     samples = np.vstack([np.asarray(frame(k)) for k in (0, count // 2, count - 1)])
     palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))
+    colours[colours.min(axis=1) > 245] = 255  # or the page would be tinted
+    palette.putpalette(colours.ravel().tolist())
     frames = (frame(k).quantize(palette=palette, dither=Image.Dither.NONE) for k in range(count))
     buffer, durations = io.BytesIO(), [FRAME_MS] * (count - 1) + [1000]
     options: dict[str, Any] = {"duration": durations, "loop": 0, "optimize": False}

@@ -119,10 +119,11 @@ def _parameter(axes: Axes, each: Range, history: list[dict[str, Any]]) -> None:
         for sign in (-1, 1)
     )
     few = len(x) <= 50
-    axes.vlines(
-        x, low, high, BLUE, alpha=0.5 if few else 0.25, lw=1.5 if few else 0.6, label="±1 deviation"
-    )
     axes.plot(x, mean, "o", color=BLUE, ms=4 if few else 2, mew=0)
+    # One line with gaps is much quicker than `vlines`.
+    bars = np.column_stack([low, high, np.full(len(x), np.nan)]).ravel()
+    alpha, width = (0.5, 1.5) if few else (0.25, 0.6)
+    axes.plot(np.repeat(x, 3), bars, color=BLUE, alpha=alpha, lw=width, label="±1 deviation")
     peaks = [
         row["maximiser"][each.name]["mean"] if "maximiser" in row else np.nan for row in history
     ]

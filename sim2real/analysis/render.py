@@ -17,8 +17,7 @@ def main() -> int:
     given = np.load("poses.npz")
     source, poses = str(given["source"]), np.nan_to_num(given["qpos"])
     try:
-        text = source.lstrip().startswith("<")
-        model = (mujoco.MjModel.from_xml_string if text else mujoco.MjModel.from_xml_path)(source)
+        model = _load(source)
         if model.nq != poses.shape[-1]:
             raise ValueError("its joints have changed since the run.")
     except ValueError as error:
@@ -34,8 +33,10 @@ def main() -> int:
 
     frames = np.empty((*poses.shape[:2], HEIGHT, WIDTH, 3), np.uint8)
     with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
-        camera = 0 if model.ncam else mujoco.MjvCamera()
-        if not model.ncam:
+        # A camera that is fixed to the robot does not show it.
+        outside = np.flatnonzero((model.cam_bodyid == 0) | (model.cam_mode > 0))
+        camera = int(outside[0]) if len(outside) else mujoco.MjvCamera()
+        if not len(outside):
             mujoco.mjv_defaultFreeCamera(model, camera)
             centres = np.array([place(qpos) for qpos in poses.reshape(-1, model.nq)])
             if centres.size:
@@ -48,6 +49,18 @@ def main() -> int:
             frames[index] = renderer.render()
     np.save("frames.npy", frames)
     return 0
+
+
+def _load(source: str) -> Any:
+    """With a white sky where it has none, since MuJoCo's own is black."""
+    import mujoco
+
+    text, sky = source.lstrip().startswith("<"), mujoco.mjtTexture.mjTEXTURE_SKYBOX
+    spec = mujoco.MjSpec.from_string(source) if text else mujoco.MjSpec.from_file(source)
+    if all(texture.type != sky for texture in spec.textures):
+        flat, white = mujoco.mjtBuiltin.mjBUILTIN_FLAT, [1, 1, 1]
+        spec.add_texture(type=sky, builtin=flat, rgb1=white, rgb2=white, width=8, height=48)
+    return spec.compile()
 
 
 def _aim(camera: Any, centres: Any, radii: Any, model: Any) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sim2real.analysis.style import BLUE, GREEN, RED, finish, labelled, single, tidy
+from sim2real.analysis.style import BLUE, GREEN, RED, finish, labelled, scale, single, tidy
 from sim2real.errors import require
 
 if TYPE_CHECKING:
@@ -21,9 +21,10 @@ def robustness(found: RobustnessMap, fig: Figure | None = None, ax: Axes | None 
     (_heat if second else _curve)(axes, found)
     title = f"Mean return of {found.episodes} simulated episodes"
     tidy(axes, title, labelled(first), labelled(second[0]) if second else "return")
-    for each, set_scale in zip(found.space, (axes.set_xscale, axes.set_yscale), strict=False):
-        if each.scale == "log":
-            set_scale("log")
+    if first.scale == "log":
+        scale(axes, "x", first, whole=True)
+    if second and second[0].scale == "log":
+        scale(axes, "y", second[0], whole=True)
     axes.grid(not second)
     return finish(axes, ax is not None)
 

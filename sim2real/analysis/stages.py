@@ -38,7 +38,7 @@ def stage(
 ) -> Callable[[Sequence[Axes]], list[Mover]]:
     """What puts these rows of each episode into axes of its own."""
     scene = run.provenance.get("scene")
-    require(scene, "the run holds no picture of its env. The command that made it adds one.")
+    require(scene, "an older release made the run. Repeat its command, which redoes no step.")
     poses = [
         {name: values[at] for name, values in each.episode.columns.items()}
         for each, at in zip(shown, rows, strict=True)

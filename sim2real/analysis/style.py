@@ -119,7 +119,7 @@ def tidy(axes: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> Non
     # Names are the user's text, in which a dollar sign is no formula.
     room = axes.bbox.width / axes.figure.dpi
     axes.set_title(**_fitted("label", title, room + 0.4, 10), loc="left", y=1, parse_math=False)
-    axes.set_xlabel(**_fitted("xlabel", xlabel, room + 0.25, 9), parse_math=False)
+    axes.set_xlabel(**_fitted("xlabel", xlabel, room + 0.08, 9), parse_math=False)
     axes.set_ylabel(ylabel, fontsize=9, parse_math=False)
     if isinstance(axes.yaxis.get_major_formatter(), ScalarFormatter):
         axes.yaxis.set_major_formatter("{x:.6g}")  # an offset would stand where the title does

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from helpers import FIXTURES
 
 from sim2real import InputError, plots
 
@@ -27,15 +28,37 @@ def test_each_slice_of_the_gp_peaks_at_the_maximiser(finished):
         plots.gp_posterior(finished, iteration=0)
 
 
-def test_reading_and_plotting_a_run_imports_nothing_heavy(finished):
-    code = (
-        "import sys, sim2real\n"
-        "run = sim2real.open_run(sys.argv[1])\n"
-        "run.summary, run.history, run.episodes, run.policy([0, 0, 0])\n"
-        "sim2real.plots.candidates(run), sim2real.plots.gp_posterior(run)\n"
-        "print({'torch', 'numba', 'llvmlite', 'mujoco', 'sim2real.simulators'} & set(sys.modules))"
+def test_a_run_stores_the_units_of_its_signals(finished, reach):
+    titles = [axes.get_title("left") for axes in plots.episodes(finished).axes]
+    assert {f"{each.name} ({each.unit})" for each in [*reach.states, *reach.actions]} < set(titles)
+
+
+def test_reading_and_plotting_a_run_imports_no_simulator(finished):
+    code = """
+import sys, sim2real
+from sim2real import plots
+drawn = set()
+for folder in sys.argv[1:]:
+    run = sim2real.open_run(folder)
+    run.summary, run.history, run.episodes
+    for name in set(plots.__all__) - drawn - {"Animation"}:
+        try:
+            getattr(plots, name)(run)
+            drawn.add(name)
+        except sim2real.InputError:
+            pass
+sim2real.open_run(sys.argv[1]).policy([0, 0, 0])
+heavy = {"torch", "numba", "llvmlite", "mujoco", "gymnasium", "sim2real.simulators"}
+print((heavy | {"matplotlib.pyplot"}) & set(sys.modules), sorted(set(plots.__all__) - drawn))
+"""
+    comparison = FIXTURES / "compare-format-1"
+    folders = [
+        finished.folder,
+        FIXTURES / "identify-format-1",
+        comparison,
+        *comparison.glob("*-seed*"),
+    ]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, *folders], text=True, timeout=120
     )
-    assert (
-        subprocess.check_output([sys.executable, "-c", code, finished.folder], timeout=120)
-        == b"set()\n"
-    )
+    assert printed == "set() ['Animation', 'robustness']\n"
