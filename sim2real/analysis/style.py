@@ -160,6 +160,8 @@ def scale(axes: Axes, which: Literal["x", "y"], each: Range, whole: bool = False
     low, high = axis.get_data_interval()
     if whole:
         low, high = min(low, each.low), max(high, each.high)
+        if each.scale == "log" and low <= 0:  # the edge of a heat map's first cell
+            low = each.low
     logarithmic = each.scale == "log" and low > 0 and (whole or high > 10 * low)
     if logarithmic:
         getattr(axes, f"set_{which}scale")("log")
