@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class Wall:
     """Outside [low, high] and moving outward, `state` is pushed back through `action`.
 
-    The push replaces the policy's command: `stiffness` times the depth, and at most `most`.
+    The push is `stiffness` times the depth, and at most `most`. It replaces the policy's command,
+    unless that brakes harder.
     A negative stiffness is for an action that lowers the state.
     """
 
@@ -39,12 +40,13 @@ class Wall:
         require(self.low < self.high, f"{place} needs low < high.")
         require(self.stiffness and self.most > 0, f"{place} needs a stiffness, and most above 0.")
 
-    def push(self, position: float, change: float) -> float | None:
-        """The command that takes over at `position`, after a step that moved it by `change`."""
+    def push(self, position: float, change: float, command: float) -> float | None:
+        """What replaces `command` at `position`, after a step that moved it by `change`."""
         depth = position - min(max(position, self.low), self.high)
         if depth * change <= 0:
             return None
-        return min(max(-self.stiffness * depth, -self.most), self.most)
+        push = min(max(-self.stiffness * depth, -self.most), self.most)
+        return push if command / push < 1 else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -192,6 +192,8 @@ def test_a_wall_pushes_back_only_while_moving_outward():
     episode = attempt(integrator(steps=5, hardware=homed(walls=[wall])), Slide(), [2, 2, 2, 9, 2])
     assert episode.columns["u"][:-1].tolist() == [2, 2, -0.5, 9, -2]
     assert episode.notes["wall_steps"] == 2
+    braking = attempt(integrator(steps=2, hardware=homed(walls=[wall])), Slide(), [4, -7])
+    assert braking.columns["u"][1] == -7
 
 
 def test_state_limits_fail_an_episode_but_not_a_calibration():

@@ -155,7 +155,7 @@ class Rig:
         link, before, sent = self.link, self.signals, {}
         for wall in self._walls if self.guarded else ():
             position = before[wall.state]
-            push = wall.push(position, position - self._last[wall.state])
+            push = wall.push(position, position - self._last[wall.state], commands[wall.action])
             if push is not None:
                 commands, self.wall_steps = commands | {wall.action: push}, self.wall_steps + 1
         for name, low, high, slew in self._ranges:
