@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install-check benchmarks
+.PHONY: demo notebook test lint install-check notebook-check benchmarks
 
 demo: .venv/installed
 	$(BIN)/sim2real run furuta/bayrn
+
+notebook: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e ".[notebook]"
+	$(BIN)/jupyter lab notebooks
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
@@ -16,15 +20,18 @@ lint: .venv/installed
 	$(BIN)/mypy envs/ball-in-cup/env.py
 	$(BIN)/lint-imports
 
-# Installs the wheel, then the git URL of HEAD, and runs the main job outside the checkout.
+# Outside the checkout: the tutorial from the wheel, and the main job from the git URL of HEAD.
 install-check: .venv/installed
 	bash .ci/install-check
+
+notebook-check: .venv/installed
+	bash .ci/notebooks
 
 # One after another, on an otherwise idle machine: about three hours on two cores.
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification calibration \
-		mjcf hardware averaging robots curricula methods workers; do \
+		mjcf hardware report averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done

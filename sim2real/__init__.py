@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sim2real.episodes import Episode
     from sim2real.errors import InputError, Sim2RealError, TargetFault
     from sim2real.policies import load_policy
+    from sim2real.report import write_report
     from sim2real.runs import Run, open_run
     from sim2real.study import Study, new_env
 
@@ -56,6 +57,7 @@ __all__ = [
     "new_env",
     "open_run",
     "plots",
+    "write_report",
 ]
 
 _HOMES = {
@@ -66,6 +68,7 @@ _HOMES = {
     "episodes": ("Episode",),
     "errors": ("InputError", "Sim2RealError", "TargetFault"),
     "policies": ("load_policy",),
+    "report": ("write_report",),
     "runs": ("Run", "open_run"),
     "study": ("Study", "new_env"),
 }

@@ -1,19 +1,25 @@
 """The manual's code runs, and its tables name every option."""
 
 import re
+import shlex
 import tomllib
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from pydantic_core import to_jsonable_python
 
 from sim2real import Env, Study
+from sim2real.cli.arguments import parser
+from sim2real.logs import LogOptions
 from sim2real.study.components import BUNDLED
+from sim2real.study.file import bundled_studies, parse_override
 from sim2real.study.schema import Compute, StudyFile, TargetChoice, Uncertain
 from sim2real.targets.robot.adapter import Safety
 from sim2real.targets.robot.operator import Attendance
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def block(page, language):
@@ -26,6 +32,7 @@ def block(page, language):
         ("runs.md", "gp.png"),
         ("extending.md", "runs/own/policy.npz"),
         ("inference.md", "windows.png"),
+        ("plots.md", "swing-up.gif"),
         ("comparing.md", "map.png"),
     ],
 )
@@ -62,3 +69,62 @@ def test_every_option_is_documented():
         assert keys <= set(
             re.findall(r"\w+", "".join((DOCS / p).read_text() for p in page.split()))
         )
+
+
+def defaults(model):
+    """Each key with its default, or with None if it has none that TOML can hold."""
+    found = {}
+    for key, field in model.model_fields.items():
+        value = None if field.is_required() else field.get_default(call_default_factory=True)
+        found[key] = to_jsonable_python(value, exclude_none=True)
+    return found
+
+
+def test_the_reference_has_each_key_of_the_schema_with_its_default_and_no_other():
+    tables = {"": StudyFile, "parameters.NAME": Uncertain, "logs": LogOptions}
+    tables |= {key: StudyFile.model_fields[key].annotation for key in BUNDLED}
+    tables |= {"safety": Safety, "operator": Attendance, "compute": Compute}
+    tables |= {
+        f"{role}.{n}": model for role, kinds in BUNDLED.items() for n, model in kinds.items()
+    }
+    rows = re.findall(
+        r"^\| \[(?:`(\S+)`|top level)\]\S+ \|(.*)\|$", (DOCS / "reference.md").read_text(), re.M
+    )
+    listed = {
+        name: {
+            key: tomllib.loads(f"x = {value}")["x"] if value else None
+            for key, value in re.findall(r"`(\w+)(?: = ([^`]+))?`", cell)
+        }
+        for name, cell in rows
+    }
+    expected = {name: defaults(model) for name, model in tables.items()}
+    expected[""] = {k: v for k, v in expected[""].items() if k not in {*tables, "parameters"}}
+    assert listed == expected
+
+
+def test_every_command_parses_and_its_bundled_study_loads():
+    lines = [
+        shlex.split(line, comments=True)[1:]
+        for page in PAGES
+        for text in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
+        for line in text.replace("\\\n", "").splitlines()
+        if line.startswith("sim2real ") and not re.search(r"[$[]", line)
+    ]
+    assert len(lines) > 20
+    for words in lines:
+        arguments = parser().parse_args(words)
+        if getattr(arguments, "study", None) in bundled_studies():
+            overrides = dict(map(parse_override, arguments.set))
+            overrides.pop("prior", None)  # an earlier command makes it
+            assert Study.load(arguments.study, overrides).space
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#(\S+?))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text())
+                slugs = [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+                assert anchor in slugs, (page.name, file, anchor)

@@ -1,5 +1,6 @@
 """A posterior's samples, alone and in pairs."""
 
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -151,4 +152,9 @@ def _overview(cloud: _Cloud, ranges: Sequence[Range], given: Figure | None) -> F
 
 
 def _stacked(each: Range) -> str:
-    return "\n".join([*textwrap.wrap(each.name, 20), *[f"({each.unit})"] * bool(each.unit)])
+    pieces = textwrap.wrap(
+        re.sub(r"[._]", r"\g<0>\t", each.name), 20, expand_tabs=False, replace_whitespace=False
+    )
+    return "\n".join(
+        [*(piece.replace("\t", "") for piece in pieces), *[f"({each.unit})"] * bool(each.unit)]
+    )

@@ -93,6 +93,10 @@ def parser() -> ArgumentParser:
     status = command("status", "summarise a run, finished or not")
     status.add_argument("folder", metavar="DIR")
 
+    report = command("report", "write a run's verdict and plots as one HTML file")
+    report.add_argument("folder", metavar="DIR")
+    report.add_argument("--out", metavar="FILE", help="default: DIR/report.html")
+
     evaluate = command("evaluate", "give a finished run's policy more target episodes")
     evaluate.add_argument("folder", metavar="DIR")
     evaluate.add_argument(

@@ -98,6 +98,11 @@ def serve_command(arguments: Namespace) -> Result:
     return found, f"Served {len(found['clients'])} clients."
 
 
+def report_command(arguments: Namespace) -> Result:
+    file = sim2real.write_report(arguments.folder, arguments.out)
+    return {"report": str(file)}, f"Wrote {file}."
+
+
 def status_command(arguments: Namespace) -> Result:
     return _summary(sim2real.open_run(arguments.folder))
 
