@@ -38,7 +38,7 @@ def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     """Nothing at all if there is no row."""
 
     def line(name: str, cells: Sequence[object]) -> Html:
-        style = 'style="text-align:left;padding:.2em .7em"'
+        style = 'style="text-align:left;padding:.2em .7em;white-space:nowrap"'
         return tag("tr", *(tag(name, cell, attributes=style) for cell in cells))
 
     body = [line("td", row) for row in rows]
@@ -80,7 +80,8 @@ def curve(values: ArrayLike) -> Html:
     if len(y := y[np.isfinite(y)]) < 2:
         return Html()
     if len(y) > 2 * WIDTH:
-        y = np.array([(part.min(), part.max()) for part in np.array_split(y, WIDTH)]).ravel()
+        parts = np.split(y, np.arange(1, WIDTH) * len(y) // WIDTH)
+        y = np.array([(part.min(), part.max()) for part in parts]).ravel()
     unit = (y - y.min()) / np.ptp(y) if np.ptp(y) else np.full(len(y), 0.5)
     places = zip(np.linspace(0, WIDTH, len(y)), 1 + (HEIGHT - 2) * (1 - unit), strict=True)
     points = " ".join(f"{across:.1f},{down:.1f}" for across, down in places)

@@ -118,8 +118,8 @@ class Contents:
                     f"{name} was left half-written, and nothing depends on it. "
                     "Running the same command removes it."
                 )
-            with self.noting(name), storage.reading(self.folder / name):
-                self._read(name, whole)
+            with self.noting(name), storage.reading(file := self.folder / name):
+                _read(file, name, whole)
         for step in filter(ROUND.fullmatch, self.records):
             self.samples(step)
         self.unrecorded()
@@ -132,10 +132,9 @@ class Contents:
             return
         lost = len(gaps(self.records))
         for name in self._found() if found is None else found:
-            group, _, step = name.partition(".")[0].partition("/")
-            due = lost or (group == "episodes" and self.progress["finished"])
+            step = name.partition(".")[0].partition("/")[2]
             stored = name.startswith(_GROUPS) and name.endswith(".npz")
-            if due and stored and step not in self.records:
+            if stored and step not in self.records and (lost or self.progress["finished"]):
                 self._note(f"journal/{step}.json", f"journal/{step}.json is missing.")
         if (lost := lost - sum(name.startswith("journal/") for name in self.damaged)) > 0:
             self._note("journal", f"journal is missing the record of {lost} step(s).")
@@ -171,21 +170,21 @@ class Contents:
             }
         return names
 
-    def _read(self, name: str, whole: bool) -> None:
-        file = self.folder / name
-        if name.endswith(".csv"):
-            lines = file.read_bytes().decode().split("\n")
-            require(len(lines) > 2 and not lines[-1], "it breaks off.")
-        elif name.endswith(".files"):
-            file.stat()
-        elif not name.endswith(".npz"):
-            return
-        elif name == POLICY_FILE or (whole and name.startswith("policies/")):
-            load_policy(file)
-        elif name.startswith("episodes/"):
-            Episode.load(file) if whole else Episode.of(storage.peek_npz(file)[0], {})
-        elif name.startswith("policies/"):
-            storage.peek_npz(file)[0]["interface"]
-        elif name.startswith("arrays/") or name == PRIOR_FILE:
-            arrays = (storage.read_npz if whole else storage.peek_npz)(file)[1]
-            require("values" in arrays, "it holds no values.")
+
+def _read(file: Path, name: str, whole: bool) -> None:
+    if name.endswith(".csv"):
+        lines = file.read_bytes().decode().split("\n")
+        require(len(lines) > 2 and not lines[-1], "it breaks off.")
+    elif name.endswith(".files"):
+        file.stat()
+    elif not name.endswith(".npz"):
+        return
+    elif name == POLICY_FILE or (whole and name.startswith("policies/")):
+        load_policy(file)
+    elif name.startswith("episodes/"):
+        Episode.load(file) if whole else Episode.of(storage.peek_npz(file)[0], {})
+    elif name.startswith("policies/"):
+        storage.check_types(storage.peek_npz(file)[0], format=int, interface=dict)
+    elif name.startswith("arrays/") or name == PRIOR_FILE:
+        arrays = (storage.read_npz if whole else storage.peek_npz)(file)[1]
+        require("values" in arrays, "it holds no values.")

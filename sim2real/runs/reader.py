@@ -155,7 +155,8 @@ class Run:
             each | {"seeds": len(each["seeds"]), "returns": [s["return"] for s in each["seeds"]]}
             for each in methods.values()
         ]
-        return pd.DataFrame(rows, pd.Index(list(methods), name="method"))
+        frame = pd.DataFrame(rows, pd.Index(list(methods), name="method"))
+        return frame.astype({key: float for key in ("mean", "low", "high") if key in frame})
 
     @property
     def policy(self) -> Parametric:
@@ -223,14 +224,12 @@ class Run:
 
         with self._reading() as contents:
             episodes = contents.episodes()
-        rows = [
-            {"step": step, "kind": contents.records[step]["kind"].removesuffix("_episodes")}
-            | {"score": e.score, "outcome": e.outcome, "success": e.success}
-            | {"duration": float(time[-1] - time[0]) if len(time) else None}
-            | {"cause": e.notes.get("cause")}
-            for step, e in episodes.items()
-            for time in [e.columns.get("time", ())]
-        ]
+        rows = []
+        for step, e in episodes.items():
+            kind = contents.records[step]["kind"].removesuffix("_episodes")
+            times = list(e.columns.get("time", ()))
+            duration = times[-1] - times[0] if times else None
+            rows.append((step, kind, e.score, e.outcome, e.success, duration, e.notes.get("cause")))
         columns = ["step", "kind", "score", "outcome", "success", "duration", "cause"]
         return pd.DataFrame(rows, columns=columns).set_index("step")
 
