@@ -169,4 +169,4 @@ def _overrides(arguments: Namespace) -> dict[str, Any]:
 
 def _summary(run: "sim2real.Run") -> Result:
     summary = run.summary
-    return summary, text.summary(summary, {each.name: each.unit for each in run.space})
+    return summary, text.summary(summary, run.units)

@@ -173,7 +173,8 @@ def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
     how = {"identify": f"identify by {s['method']}", "run": s["method"]}.get(
         s["command"], s["command"]
     )
-    parts = [f"{s['run']}: {s['state']} ({how}, seed {s['seed']}, {s['seconds']:.0f} s)"]
+    what = f"{how}, seed {s['seed']}, " if how else ""
+    parts = [f"{s['run']}: {s['state']} ({what}{s['seconds']:.0f} s)"]
     if s["command"] == "run":
         parts[0] += (
             f"\n{len(s['history'])} iterations, {s['target_episodes']} of {s['budget']} target "

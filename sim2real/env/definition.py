@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sim2real import display
 from sim2real.domain import Parameter
 from sim2real.domain.space import Array
 from sim2real.env.checks import check_kinds, check_names, check_substeps, check_timing
@@ -82,6 +83,17 @@ class Env:
 
     def __repr__(self) -> str:
         return f"<Env: {self.description or ', '.join(state.name for state in self.states)}>"
+
+    def _repr_html_(self) -> str:
+        actions = [(a.name, a.low, a.high, a.unit, a.safe) for a in self.actions]
+        parameters = [(p.name, p.nominal, p.unit) for p in self.parameters]
+        return display.card(
+            f"Env of {self.steps} steps at {self.rate:g} Hz",
+            self.description,
+            f"It observes {', '.join(self.observations)}.",
+            display.table(["Action", "low", "high", "unit", "safe"], actions),
+            display.table(["Parameter", "nominal", "unit"], parameters),
+        )
 
     def without_twin(self) -> "Env":
         """A copy that shares these graphs. Tracing again might record other constants."""

@@ -80,8 +80,8 @@ def about_the_robot(totals: Counter[str]) -> list[str]:
     sentences = {
         "broken_episodes": "{} episode(s) broke off. They are kept and counted, but not scored.",
         "redone_episodes": "{} episode(s) were redone. They are kept and counted, but not scored.",
-        "withheld": "{} policies missed their threshold in simulation and were not sent to the "
-        'robot. To allow such policies, set operator.unsolved = "send".',
+        "withheld": "{} training(s) missed the threshold in simulation, so the robot did not get "
+        'their policies. To allow those, set operator.unsolved = "send".',
         "missed_deadlines": "{} control step(s) missed their deadline. If that is many, close "
         "other programs or use a smaller policy.",
         "wall_steps": "A soft wall replaced the policy's command in {} step(s). Neither the "

@@ -1,7 +1,6 @@
 """Methods by seeds on one study: each an ordinary run, in a folder under the comparison's."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -141,7 +140,7 @@ class Board:
             self._progress.warn(f"{label}, failed and is left out of the mean: {error}")
         if self._show:
             outcome = "failed" if error else f"return {row['return']:.4g}"
-            print(f"{len(self._rows)}/{len(self.entries)} {label}: {outcome}", file=sys.stderr)
+            self._progress.announce(len(self._rows), len(self.entries), f"{label}: {outcome}")
         self._publish()
 
     def _publish(self) -> None:

@@ -14,6 +14,7 @@ from sim2real.env import Env
 from sim2real.episodes import Episode
 from sim2real.errors import ClusterError, InputError, StorageError, TargetFault, explained
 from sim2real.policies import Policy
+from sim2real.runs.damage import Contents
 from sim2real.runs.folder import PROGRESS, check_resumable
 from sim2real.runs.journal import read_records
 from sim2real.runs.reader import read_progress
@@ -42,7 +43,8 @@ class Errand:
         """Bring the folder up to date, and say whether any work is left."""
         study, folder, before = self._study, self._folder, self.check()
         if (progress := read_progress(folder))["finished"]:
-            if progress["policy"] and before.get("target") == self._provenance["study"]["target"]:
+            same = before.get("target") == self._provenance["study"]["target"]
+            if same and progress["policy"] and not Contents(folder).check(whole=False):
                 return False
             # Before the new budget is stored, lest a kill leave the old result under it.
             storage.write_json(folder / PROGRESS, progress | {"finished": False})
