@@ -114,6 +114,7 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
             if self._state["finished"] or (self._evaluating and self._spent >= self._total):
+                self._total = self._spent  # a method need not spend its budget
                 self._draw("Finished")
             elif self._state["waiting"]:
                 self._draw("Waiting for episodes")

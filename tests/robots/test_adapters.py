@@ -3,6 +3,7 @@
 import gc
 import json
 import re
+import shutil
 import signal
 import socketserver
 import threading
@@ -329,3 +330,11 @@ def test_mending_a_calibration_does_not_cost_a_run(tmp_path):
     before = fingerprint(load_env(folder))
     (file := folder / "hardware.py").write_text(file.read_text().replace("0.9", "1.1"))
     assert fingerprint(load_env(folder)) == before
+
+
+def test_a_stored_run_with_a_broken_attempt_and_an_open_tape_resumes(tmp_path):
+    folder = shutil.copytree(FIXTURES / "robot-format-1", tmp_path / "run")
+    summary = open_run(folder).summary
+    assert (summary["target_episodes"], summary["broken_episodes"]) == (3, 1)
+    run = Study.load(SERVO).record("far", 2, folder, yes=True)
+    assert list(run.episode_table.outcome) == ["broken", "complete", "broken", "complete"]
