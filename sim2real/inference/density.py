@@ -141,10 +141,20 @@ class _NoTracker:
         return lambda *arguments, **options: None
 
 
+def config(kind: EstimatorName) -> Any:
+    """What sbi builds the network from."""
+    from sbi.neural_nets import MDNConfig, ZukoMAFConfig, ZukoNSFConfig
+
+    return {
+        "mdn": MDNConfig(num_components=4),
+        "maf": ZukoMAFConfig(num_transforms=3),
+        "nsf": ZukoNSFConfig(num_transforms=2, num_bins=6),
+    }[kind]
+
+
 def _train(points: Array, features: Array, kind: EstimatorName, epochs: int) -> Estimator:
     import torch
     from sbi.inference import NPE
-    from sbi.neural_nets import MDNConfig, ZukoMAFConfig, ZukoNSFConfig
 
     mean, scale = features.mean(axis=0), features.std(axis=0) + 1e-30
     _, sizes, axes = np.linalg.svd((features - mean) / scale, full_matrices=False)
@@ -156,12 +166,7 @@ def _train(points: Array, features: Array, kind: EstimatorName, epochs: int) -> 
     left = points - design @ regression
     root = np.linalg.cholesky(left.T @ left / len(left) + 1e-12 * np.eye(left.shape[1]))
 
-    config = {
-        "mdn": MDNConfig(num_components=4),
-        "maf": ZukoMAFConfig(num_transforms=3),
-        "nsf": ZukoNSFConfig(num_transforms=2, num_bins=6),
-    }[kind]
-    trainer = NPE(density_estimator=config, tracker=_NoTracker(), show_progress_bars=False)
+    trainer = NPE(density_estimator=config(kind), tracker=_NoTracker(), show_progress_bars=False)
     targets = np.linalg.solve(root, left.T).T
     pairs = [torch.tensor(array, dtype=torch.float32) for array in (targets, contexts)]
     with redirect_stdout(io.StringIO()):

@@ -17,7 +17,7 @@ from sim2real.threads import contained
 Summary: TypeAlias = Callable[[Array], Array]
 """(n, windows, errors) to (n, features)."""
 
-SummaryName: TypeAlias = Literal["learned", "bayessim", "strided"]
+SummaryName: TypeAlias = Literal["learned", "bayessim", "strided", "seq2seq"]
 
 PILOT = 800
 MAX_STRIDED = 128
@@ -82,3 +82,4 @@ SUMMARIES: dict[str, Callable[[Evidence, Noise, Proposal, np.random.Generator], 
     "bayessim": bayessim,
     "strided": strided,
 }
+"""Those without settings. `seq2seq.seq2seq` is called like them, once it has its own."""
