@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sim2real import Env, Study
+from sim2real.methods.npdr import Seq2Seq
 from sim2real.study.components import BUNDLED
 from sim2real.study.schema import Compute, StudyFile, TargetChoice, Uncertain
 from sim2real.targets.robot.adapter import Safety
@@ -52,7 +53,7 @@ def test_the_example_model_and_patterns_load(tmp_path):
 
 
 def test_every_option_is_documented():
-    models = [StudyFile, Uncertain, TargetChoice, Compute, Safety, Attendance]
+    models = [StudyFile, Uncertain, TargetChoice, Compute, Safety, Attendance, Seq2Seq]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
         "studies.md inference.md learners.md gymnasium.md randomization.md cluster.md "
