@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from sim2real import Env, Study
 from sim2real.cli.arguments import parser
 from sim2real.logs import LogOptions
+from sim2real.methods.npdr import Seq2Seq
 from sim2real.study.components import BUNDLED
 from sim2real.study.file import bundled_studies, parse_override
 from sim2real.study.schema import Compute, StudyFile, TargetChoice, Uncertain
@@ -59,7 +60,7 @@ def test_the_example_model_and_patterns_load(tmp_path):
 
 
 def test_every_option_is_documented():
-    models = [StudyFile, Uncertain, TargetChoice, Compute, Safety, Attendance]
+    models = [StudyFile, Uncertain, TargetChoice, Compute, Safety, Attendance, Seq2Seq]
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
         "studies.md inference.md learners.md gymnasium.md randomization.md cluster.md "
