@@ -8,10 +8,10 @@ import numpy as np
 
 from sim2real.domain import Distribution, Space
 from sim2real.domain.space import Array
+from sim2real.methods import probes
 from sim2real.methods.workload import Workload, survey_size
 from sim2real.policies import Network
 from sim2real.simulators import Simulator
-from sim2real.study import probes
 from sim2real.study.resolved import Resolved
 from sim2real.threads import serial_algebra
 

@@ -13,12 +13,12 @@ from sim2real.env.hardware import check_limits
 from sim2real.errors import require
 from sim2real.methods import NPDR, Method
 from sim2real.methods.alternating import Inferring
+from sim2real.methods.probes import check_task
 from sim2real.options import parse
 from sim2real.simulators import Simulator, simulator_for
 from sim2real.study.components import Component, choose, located, wrap
 from sim2real.study.file import merge
 from sim2real.study.priors import Inherited
-from sim2real.study.probes import check_task
 from sim2real.study.ranges import read_ranges
 from sim2real.study.schema import StudyFile
 from sim2real.study.sources import locate
