@@ -1,5 +1,6 @@
 """BayRn (Muratore et al., RA-L 2021): Bayesian optimisation of the training distribution."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -27,6 +28,10 @@ class Trial:
     simulated: float
 
 
+Chooser = Callable[[list[Trial], dict[str, Any]], tuple[Candidate, dict[str, Any]]]
+"""From the trials and the GP's belief to the next candidate, with notes for its row of history."""
+
+
 class BayRn(Options):
     """Bayesian optimisation of the means and spreads that policies train on."""
 
@@ -47,6 +52,9 @@ class BayRn(Options):
 
     def search(self, lab: Lab) -> Answer:
         candidates = Candidates(lab.space, self.spread, self.parameters)
+        return self._search(lab, candidates, lambda trials, belief: (belief["next"], {}))
+
+    def _search(self, lab: Lab, candidates: Candidates, choose: Chooser) -> Answer:
         plan = lab.step("plan", lambda seed: self._design(candidates, lab.budget, seed))
         queue, count, final = list(plan["initial"]), plan["episodes"], plan["final_episodes"]
         _check_budget(lab.budget, count, initial := len(queue), final)
@@ -54,8 +62,10 @@ class BayRn(Options):
         belief: dict[str, Any] = {}
 
         for i in lab.iterations(cost=count, reserve=2 * final):
+            notes: dict[str, Any] = {}
             if i == len(queue):
-                queue += [belief["next"], *belief.get("others", [])]
+                chosen, notes = choose(trials, belief)
+                queue += [chosen, *belief.get("others", [])]
             if (i if i < initial else i - initial) % self.batch == 0:
                 start = self._start(trials)
             coming = {f"iter-{k}": candidates.distribution(queue[k]) for k in range(i, len(queue))}
@@ -64,7 +74,7 @@ class BayRn(Options):
             if len(trials) >= initial:
                 wanted = self.batch if len(trials) == len(queue) else 1
                 belief = self._update(lab, f"iter-{i}/model", candidates, trials, wanted)
-            lab.report(_row(i, trials[-1], belief), _best(trials))
+            lab.report(_row(i, trials[-1], belief) | notes, _best(trials))
             score = trials[-1].score
             if self.stop_at is not None and score is not None and score >= self.stop_at:
                 return _best(trials)

@@ -1,6 +1,6 @@
 """The space of training distributions: a mean and a deviation for each uncertain parameter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -62,13 +62,19 @@ class Candidates:
 
     def at(self, point: Array) -> Candidate:
         """The candidate at a point of the unit cube."""
-        values = self.searched.from_unit(point).tolist()
+        return self.of(self.searched.from_unit(point).tolist())
+
+    def of(self, values: Sequence[float]) -> Candidate:
+        """The candidate with these values of what is searched."""
         flat = self._settings | dict(zip(self.searched.names, values, strict=True))
         return {n: {"mean": flat[f"{n}.mean"], "std": flat[f"{n}.std"]} for n in self._space.names}
 
-    def point(self, candidate: Candidate) -> Array:
+    def values(self, candidate: Candidate) -> list[float]:
         keys = (name.rsplit(".", 1) for name in self.searched.names)
-        return self.searched.to_unit([candidate[name][key] for name, key in keys])
+        return [candidate[name][key] for name, key in keys]
+
+    def point(self, candidate: Candidate) -> Array:
+        return self.searched.to_unit(self.values(candidate))
 
     def narrowest(self, candidate: Candidate) -> Candidate:
         """With the same means, and each deviation at its lowest."""
