@@ -56,7 +56,7 @@ def test_every_option_is_documented():
     models += [model for kinds in BUNDLED.values() for model in kinds.values()]
     for page, keys in {
         "studies.md inference.md learners.md gymnasium.md randomization.md cluster.md "
-        "hardware.md manual-target.md": {key for model in models for key in model.model_fields},
+        "hardware.md manual-target.md llm.md": {key for m in models for key in m.model_fields},
         "envs.md": {field.name for field in fields(Env) if field.init},
     }.items():
         assert keys <= set(

@@ -6,13 +6,14 @@ from sim2real.methods.baselines import Nominal, Prior, UniformRandomization
 from sim2real.methods.bayrn import BayRn
 from sim2real.methods.doraemon import Doraemon
 from sim2real.methods.lab import Answer, Lab
+from sim2real.methods.llm import LLM
 from sim2real.methods.npdr import NPDR, BayesSim
 from sim2real.methods.point_estimate import PointEstimate
 from sim2real.methods.simopt import SimOpt
 from sim2real.methods.sprl import SPRL
 
 __all__ = [
-    "NPDR", "SPRL", "Answer", "BayRn", "BayesSim", "Doraemon", "Lab", "Method", "Nominal",
+    "LLM", "NPDR", "SPRL", "Answer", "BayRn", "BayesSim", "Doraemon", "Lab", "Method", "Nominal",
     "PointEstimate", "Prior", "SimOpt", "UniformRandomization",
 ]  # fmt: skip
 

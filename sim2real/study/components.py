@@ -10,6 +10,7 @@ from sim2real.env.folders import blaming, run_file
 from sim2real.errors import InputError, require, unknown
 from sim2real.learners import CEM, CMA, PPO, PoWER
 from sim2real.methods import (
+    LLM,
     NPDR,
     SPRL,
     BayesSim,
@@ -37,6 +38,7 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "point-estimate": PointEstimate,
         "sprl": SPRL,
         "doraemon": Doraemon,
+        "llm": LLM,
         "prior": Prior,
         "nominal": Nominal,
         "uniform": UniformRandomization,
