@@ -115,7 +115,8 @@ def learning_curves(run: Run, fig: Figure | None = None, ax: Axes | None = None)
         lines = LineCollection(list(curves.values()), array=order, cmap="viridis", lw=width)
         axes.add_collection(lines)
         # Dots show where each one stopped, and a training of one update at all.
-        axes.scatter(*np.transpose([c[-1] for c in curves.values()]), 8, order, cmap="viridis")
+        x, y = np.transpose([curve[-1] for curve in curves.values()])
+        axes.scatter(x, y, 8, order, cmap="viridis")
         ticks = MaxNLocator(integer=True)
         axes.figure.colorbar(lines, ax=axes, label="training, in order", ticks=ticks, pad=0.02)
     if nominal is not None:

@@ -37,7 +37,7 @@ def stage(
     run: Run, shown: Sequence[Trace], rows: Sequence[Any]
 ) -> Callable[[Sequence[Axes]], list[Mover]]:
     """What puts these rows of each episode into axes of its own."""
-    scene = run.provenance.get("scene")
+    scene = run.provenance.get("scene", {})
     require(scene, "an older release made the run. Repeat its command, which redoes no step.")
     poses = [
         {name: values[at] for name, values in each.episode.columns.items()}
