@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 
 from sim2real.domain.parameter import check_numbers, check_unit
+from sim2real.env.levels import nearest, spelled_out
 from sim2real.errors import require
 from sim2real.math import Value, clip
 
@@ -75,6 +76,7 @@ class Action:
     change per second. `safe` is what a robot gets when an episode ends: a value, "hold" for the
     last command, or "stop" for the adapter's own stop. `initial` is the command in force before the
     first step, by default the safe value. `noise` is the nominal value of `<name>_noise`.
+    `levels`, a list or a count of evenly spaced ones, are all that a discrete action is ever sent.
     """
 
     name: str
@@ -87,6 +89,7 @@ class Action:
     increment: float | None = None
     slew: float | None = None
     noise: float = 0.0
+    levels: int | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         name, low, high = self.name, self.low, self.high
@@ -105,6 +108,28 @@ class Action:
             require(inside, f"{key}={value} of {name} must lie within [{low}, {high}].")
         for key, limit in {"increment": self.increment, "slew": self.slew}.items():
             require(limit is None or limit > 0, f"{key} of {name} must be above 0.")
+        if self.levels is not None:
+            object.__setattr__(self, "levels", spelled_out(name, self.levels, low, high))
+            require(
+                not (self.increment or self.slew),
+                f"{name} jumps between its levels, so it can have no increment or slew. Drop "
+                "those from its Action, or leave it continuous.",
+            )
+            for key, value in {"safe": self.safe, "initial": self.initial}.items():
+                require(
+                    isinstance(value, str) or value in self.choices,
+                    f"{key}={value} of {name} is sent too, so it must be one of the levels "
+                    f"{list(self.choices)}. List it among them.",
+                )
+
+    @property
+    def choices(self) -> tuple[float, ...]:
+        """The levels in rising order, or none for a continuous action."""
+        return self.levels if isinstance(self.levels, tuple) else ()
+
+    def rounded(self, command: Value) -> Value:
+        """The nearest level, if it has any."""
+        return nearest(command, self.choices) if self.choices else command
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -118,7 +143,7 @@ class Action:
             command = clip(previous + command, self.low, self.high)
         if self.slew:
             command = clip(command, previous - self.slew * dt, previous + self.slew * dt)
-        return command
+        return self.rounded(command)
 
 
 @dataclass(frozen=True)

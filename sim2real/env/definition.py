@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from sim2real.env.patterns import select
 from sim2real.env.physics import Physics
 from sim2real.env.signal_path import MAX_DELAY
 from sim2real.env.tracing import Names, trace
-from sim2real.errors import require
+from sim2real.errors import require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value
 from sim2real.seeds import stream
@@ -88,6 +88,21 @@ class Env:
         bare = copy(self)
         object.__setattr__(bare, "twin", None)
         return bare
+
+    def discretised(self, levels: Mapping[str, int | Sequence[float]]) -> "Env":
+        """A copy in which the named actions have these `levels`."""
+        actions, changed = {action.name: action for action in self.actions}, copy(self)
+        for name, given in levels.items():
+            require(name in actions, unknown("action", name, actions))
+            own = actions[name].choices
+            actions[name] = replace(actions[name], levels=given)
+            require(
+                not own or set(actions[name].choices) <= set(own),
+                f"{name} can only be sent {list(own)}. List some of those.",
+            )
+        object.__setattr__(changed, "actions", list(actions.values()))
+        self.hardware.check(changed)
+        return changed
 
     @cached_property
     def physics(self) -> Physics | None:

@@ -40,13 +40,21 @@ class Wall:
         require(self.low < self.high, f"{place} needs low < high.")
         require(self.stiffness and self.most > 0, f"{place} needs a stiffness, and most above 0.")
 
-    def push(self, position: float, change: float, command: float) -> float | None:
-        """What replaces `command` at `position`, after a step that moved it by `change`."""
+    def push(
+        self, position: float, change: float, command: float, levels: Sequence[float] = ()
+    ) -> float | None:
+        """What replaces `command` at `position`, after a step that moved it by `change`.
+
+        Of `levels` it takes the nearest that does push: plain rounding would often give 0.
+        """
         depth = position - min(max(position, self.low), self.high)
         if depth * change <= 0:
             return None
         push = min(max(-self.stiffness * depth, -self.most), self.most)
-        return push if command / push < 1 else None
+        if command / push >= 1:
+            return None
+        pushing = [level for level in levels if level * push > 0 and abs(level) <= self.most]
+        return min(pushing, key=lambda level: abs(level - push), default=push)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +85,13 @@ class Hardware:
                 f"a wall cannot push through {wall.action}, which holds a position. "
                 "Narrow that action's limits instead.",
             )
+            for side in (-1, 1):
+                pushes = [side * x for x in actions[wall.action].choices if side * x > 0]
+                require(
+                    min(pushes, default=0) <= wall.most,
+                    f"the wall of {wall.state} pushes by at most {wall.most:g}, less than any "
+                    f"level of {wall.action}. Add a level within that to each side.",
+                )
 
 
 def check_limits(limits: Mapping[str, Sequence[float]], env: Env) -> None:

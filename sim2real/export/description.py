@@ -25,12 +25,13 @@ def describe(
 def _tensors(interface: Interface, wiring: Wiring | None) -> dict[str, dict[str, Any]]:
     names = interface.observations
     units = wiring.observation_units if wiring else [""] * len(names)
-    limits = zip(interface.low, interface.high, interface.incremental, strict=True)
+    ends = zip(interface.low, interface.high, interface.incremental, interface.heads, strict=True)
+    limits = [{"low": a, "high": b, "incremental": c} | _levels(d) for a, b, c, (_, d) in ends]
     actions = dict(zip(interface.actions, interface.units, strict=True))
     tensors = {
         "observation": _named("What the policy sees.", dict(zip(names, units, strict=True))),
         "action": _named("What the policy asks for: a change, where it is incremental.", actions)
-        | {"limits": [{"low": a, "high": b, "incremental": c} for a, b, c in limits]},
+        | {"limits": limits},
         "state": {"meaning": "Zeros at the start of an episode, and then the last next_state."},
         "next_state": {"meaning": "The state for the next step."},
     }
@@ -46,12 +47,16 @@ def _tensors(interface: Interface, wiring: Wiring | None) -> dict[str, dict[str,
         "readings": _named(meaning, wiring.readings) | {"rows": rows},
         "inputs": _named("The known values of this step, such as a goal.", wiring.inputs),
         "command": _named("What to send: the action after increments and slew limits.", actions)
-        | {"limits": [_limits(action) for action in wiring.actions]},
+        | {"limits": [_limits(action) | _levels(action.choices) for action in wiring.actions]},
     }
 
 
 def _named(meaning: str, units: Mapping[str, str]) -> dict[str, Any]:
     return {"meaning": meaning, "names": list(units), "units": list(units.values())}
+
+
+def _levels(levels: tuple[float, ...]) -> dict[str, Any]:
+    return {"levels": list(levels)} if levels else {}
 
 
 def _limits(action: Action) -> dict[str, Any]:

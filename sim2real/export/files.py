@@ -36,9 +36,9 @@ def write_policy(
     _check_place(file)
     with np.errstate(all="ignore"):  # constants are computed now, also in a discarded branch
         program = record_step(policy, interface, wiring, raw, FORMATS[format].REWRITES)
-    # Differences of readings, and commands that add up, need the digits of a float64.
-    adds_up = wiring and any(action.increment or action.slew for action in wiring.actions)
-    single = format == "onnx" and not raw and not adds_up and fits_single(policy)
+    # Differences of readings, commands that add up and levels need the digits of a float64.
+    exact = wiring and any(a.increment or a.slew or a.levels for a in wiring.actions)
+    single = format == "onnx" and not raw and not exact and fits_single(policy)
     if single:
         keep_single_within(program, interface)
     about = {"format": format, "policy": type(policy).__name__, "raw": bool(raw)}

@@ -9,7 +9,7 @@ from sim2real.domain.space import Array
 from sim2real.export.program import Program
 from sim2real.graph import Expr
 from sim2real.math import Value, clip, exp, minimum, pi, sin, tanh, where
-from sim2real.policies import Formula, Network, Primitive, Recurrent
+from sim2real.policies import Formula, Interface, Network, Primitive, Recurrent
 from sim2real.policies.chirp import Playback
 from sim2real.policies.layers import ACTIVATIONS, unpack
 from sim2real.policies.primitive import WIDTH
@@ -21,9 +21,10 @@ SINGLE_UP_TO = 300.0
 def fits_single(policy: object) -> bool:
     """Whether float32 will do. It would blur a mean of 100 with a deviation of 0.01.
 
-    Only networks qualify: a formula may jump where a rounded number crosses a threshold.
+    Only networks qualify: a formula may jump where a rounded number crosses a threshold. So does
+    a choice of levels, which must also come out exact.
     """
-    if not isinstance(policy, Network | Recurrent):
+    if not isinstance(policy, Network | Recurrent) or policy.interface.levels:
         return False
     (matrix, bias), *later = _layers(policy)
     gain = np.prod([max(1, *np.linalg.norm(each, axis=0)) for each, _ in later])
@@ -44,12 +45,19 @@ def _encode(p: Program, x: Expr, layers: Sequence[tuple[Array, Array]], activati
     return x
 
 
+def _decode(p: Program, interface: Interface, output: Value, squash: bool = False) -> Value:
+    if not interface.levels:
+        return interface.from_unit(tanh(output) if squash else output)
+    action: Value = p.join(interface.decode(p.entries(output), squash))
+    return interface.limit(action)
+
+
 def _network(p: Program, policy: Network, observation: Value) -> Value:
     *hidden, last = _layers(policy)
     x = (observation - policy.offset) / policy.scale
     x = clip(x, -policy.clip, policy.clip) if policy.clip else x
-    output: Value = p.affine(_encode(p, x, hidden, policy.activation), *last)
-    return policy.interface.from_unit(tanh(output) if policy.squash else output)
+    output = p.affine(_encode(p, x, hidden, policy.activation), *last)
+    return _decode(p, policy.interface, output, policy.squash)
 
 
 def _recurrent(p: Program, policy: Recurrent, observation: Value) -> Value:
@@ -67,8 +75,7 @@ def _recurrent(p: Program, policy: Recurrent, observation: Value) -> Value:
         new = tanh(p.part(a, 2 * size, size) + p.part(gates, 0, size) * p.part(b, 2 * size, size))
         x = new + p.part(gates, size, size) * (state - new)
         p.keep(state, x)
-    output: Value = p.affine(x, *layers[-1])
-    return policy.interface.from_unit(output)
+    return _decode(p, policy.interface, p.affine(x, *layers[-1]))
 
 
 def _formula(p: Program, policy: Formula, observation: Expr) -> Value:

@@ -68,7 +68,11 @@ class Wiring:
     def to_json(self) -> dict[str, Any]:
         # JSON has no infinity. The graph is text, since indented it would take five lines a node.
         actions = [
-            {key: "inf" if value == inf else value for key, value in asdict(action).items()}
+            {
+                key: "inf" if value == inf else value
+                for key, value in asdict(action).items()
+                if key != "levels" or value
+            }
             for action in self.actions
         ]
         graph = storage.to_json(self.observation.to_json(), None)

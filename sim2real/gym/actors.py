@@ -1,6 +1,7 @@
 """A Stable-Baselines3 actor as a `Network`."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,14 @@ def to_policy(model: Any, env: Source, normaliser: Any = None) -> Network:
     weights, size = np.concatenate([x.ravel() for x in layers]), len(interface.observations)
     require(np.isfinite(weights).all(), "the model's weights are not finite. Train it again.")
     hidden = tuple(len(layer) for layer in layers[:-1])
-    policy = Network(interface, hidden, weights, np.zeros(size), np.ones(size), activation, squash)
+    smooth, normal = replace(interface, levels=()), (np.zeros(size), np.ones(size))
+    policy = Network(smooth, hidden, weights, *normal, activation, squash)
     _check_agreement(model, policy)
+    if interface.levels:
+        last = _scoring(layers[-1], interface, squash).ravel()
+        policy = replace(
+            policy, interface=interface, weights=np.r_[weights[: -layers[-1].size], last]
+        )
 
     normaliser = normaliser or model.get_vec_normalize_env()
     if normaliser is None or not normaliser.norm_obs:
@@ -57,6 +64,23 @@ def to_policy(model: Any, env: Source, normaliser: Any = None) -> Network:
     return replace(
         policy, offset=seen.mean.copy(), scale=scale, clip=clip if clip < np.inf else None
     )
+
+
+def _scoring(last: Array, interface: Interface, squash: bool) -> Array:
+    """A last layer whose best score is that of the level to which the env rounds its output.
+
+    Each level's score exceeds that of the one below by how far the output is past their border.
+    """
+    rows = []
+    for row, (_, levels), middle, reach in zip(
+        last, interface.heads, *interface.output_map, strict=True
+    ):
+        rows.append(row)
+        for lower, upper in pairwise(levels):
+            border = ((lower + upper) / 2 - middle) / reach
+            rows.append(rows[-1] + row)
+            rows[-1][-1] -= np.arctanh(border) if squash else border
+    return np.array(rows)
 
 
 def _modules(policy: Any) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim2real.domain.space import Array
-from sim2real.env import Env
+from sim2real.env import Action, Env
 from sim2real.errors import require
 
 
@@ -33,6 +33,7 @@ def chirp(env: Env, amplitude: float, seed: int) -> Playback:
 
     `amplitude` is a share of half the action's range. The sweep fades in while it is fast, so that
     a free mass does not drift off, and fades out again. Each action and seed has its own pace.
+    A discrete action gets pulses whose mean is that sine.
     """
     require(0 < amplitude <= 1, f"amplitude is a share, above 0 and at most 1, not {amplitude}.")
     rng, steps = np.random.default_rng(seed), np.arange(env.steps)
@@ -44,5 +45,15 @@ def chirp(env: Env, amplitude: float, seed: int) -> Playback:
         swing = amplitude * (action.high - action.low) / 2 * fade * wave
         initial = action.initial or 0.0
         commands = np.clip(initial + swing, action.low, action.high)
+        commands = _pulses(action, commands) if action.choices else commands
         columns.append(np.diff(commands, prepend=initial) if action.increment else commands)
     return Playback(np.column_stack(columns))
+
+
+def _pulses(action: Action, commands: Array) -> Array:
+    """Each step makes up for the rounding so far. Rounding alone would erase a gentle sweep."""
+    sent, owed = [], 0.0
+    for command in np.clip(commands, action.choices[0], action.choices[-1]):
+        sent.append(float(action.rounded(command + owed)))
+        owed += command - sent[-1]
+    return np.array(sent)

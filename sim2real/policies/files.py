@@ -12,8 +12,8 @@ from sim2real.policies.parametric import Formula, Network, Parametric
 from sim2real.policies.primitive import Primitive
 from sim2real.policies.recurrent import Recurrent
 
-FORMAT = 2
-"""A policy that format 1 can hold is written in it, since runs know policies by their content."""
+FORMAT = 3
+"""A policy is written in the oldest format that holds it: runs know policies by their content."""
 
 POLICY_FILE = "policy.npz"
 """Where a run folder keeps its best policy so far."""
@@ -21,7 +21,15 @@ POLICY_FILE = "policy.npz"
 
 def contents(policy: Parametric) -> tuple[dict[str, Any], dict[str, Any]]:
     """The header and the arrays of a policy's file."""
-    header = {"format": FORMAT, "interface": asdict(policy.interface)}
+    header, arrays = _by_kind(policy)
+    if policy.interface.levels:
+        return header | {"format": FORMAT}, arrays
+    del header["interface"]["levels"]
+    return header, arrays
+
+
+def _by_kind(policy: Parametric) -> tuple[dict[str, Any], dict[str, Any]]:
+    header = {"format": 2, "interface": asdict(policy.interface)}
     arrays = {"weights": policy.weights}
     if isinstance(policy, Formula):
         header |= {"kind": "formula", "graph": policy.graph.to_json(), "gains": policy.gains}
@@ -68,7 +76,7 @@ def _load(file: Path) -> Parametric:
     with storage.reading(file):
         fields: dict[str, Any] = header["interface"]
         fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
-        interface = Interface(**fields)
+        interface = Interface(**fields | {"levels": tuple(map(tuple, fields.get("levels", ())))})
         if header["kind"] == "formula":
             graph = Graph.from_json(header["graph"])
             return Formula(interface, graph, tuple(header["gains"]), **arrays)

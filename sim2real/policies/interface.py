@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from sim2real.domain.space import Array
 from sim2real.env import Action, Env
+from sim2real.env.levels import best, nearest
 from sim2real.errors import InputError, require
+from sim2real.math import Value, clip, tanh
 
 
 class Policy(Protocol):
@@ -35,6 +38,8 @@ class Interface:
     high: tuple[float, ...]
     incremental: tuple[bool, ...]
     rate: float
+    levels: tuple[tuple[float, ...], ...] = ()
+    """Those of each action, or nothing at all if every action is continuous."""
 
     @classmethod
     def of(cls, env: Env) -> Interface:
@@ -46,7 +51,20 @@ class Interface:
     ) -> Interface:
         columns = [(a.name, a.unit, *map(float, a.bounds), bool(a.increment)) for a in actions]
         names, units, low, high, incremental = zip(*columns, strict=True)
-        return cls(observations, names, units, low, high, incremental, float(rate))
+        levels = tuple(a.choices for a in actions) if any(a.choices for a in actions) else ()
+        return cls(observations, names, units, low, high, incremental, float(rate), levels)
+
+    @cached_property
+    def heads(self) -> list[tuple[slice, tuple[float, ...]]]:
+        """Each action's outputs of a network, and its levels: one output, or a score per level."""
+        levels = self.levels or ((),) * len(self.actions)
+        ends = pairwise(accumulate((len(each) or 1 for each in levels), initial=0))
+        return [(slice(*span), each) for span, each in zip(ends, levels, strict=True)]
+
+    @property
+    def outputs(self) -> int:
+        """The width of a network's last layer."""
+        return int(self.heads[-1][0].stop)
 
     def read(self, observation: ArrayLike) -> Array:
         array = np.asarray(observation, float)
@@ -58,7 +76,13 @@ class Interface:
         return array
 
     def limit(self, action: Array) -> Array:
-        return np.minimum(np.maximum(action, self._ends[0]), self._ends[1])
+        inside = np.minimum(np.maximum(action, self._ends[0]), self._ends[1])
+        return nearest(inside, self._table) if self.levels else inside
+
+    @cached_property
+    def _table(self) -> list[Array]:
+        """Every action's first level, then every action's second, and so on."""
+        return [np.array(row) for row in zip_longest(*self.levels, fillvalue=np.nan)]
 
     @cached_property
     def _ends(self) -> tuple[Array, Array]:
@@ -74,6 +98,23 @@ class Interface:
         """The actions for outputs in which -1 and 1 stand for the limits."""
         middle, reach = self.output_map
         return self.limit(middle + reach * output)
+
+    def decode(self, outputs: Sequence[Value], squash: bool = False) -> list[Value]:
+        """The actions for a network's outputs, one by one. `squash` leaves scores as they are."""
+        actions = []
+        for (span, levels), middle, reach in zip(self.heads, *self.output_map, strict=True):
+            if levels:
+                actions.append(best(outputs[span], levels))
+            else:
+                x = outputs[span.start]
+                actions.append(middle + reach * (tanh(x) if squash else clip(x, -1, 1)))
+        return actions
+
+    def from_outputs(self, output: Array, squash: bool = False) -> Array:
+        """The same for a whole array, with the outputs along its last axis."""
+        if not self.levels:
+            return self.from_unit(np.tanh(output) if squash else output)
+        return self.limit(np.stack(self.decode(list(np.moveaxis(output, -1, 0)), squash), -1))
 
     def check_fits(self, env: Env) -> None:
         self.check_matches(Interface.of(env))

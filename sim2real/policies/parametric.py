@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
+from sim2real.env.levels import nearest
 from sim2real.env.scalar import scalar
 from sim2real.errors import require, unknown
 from sim2real.graph import Graph, Tape
@@ -43,6 +44,7 @@ class Network:
     """A dense network, or with no hidden layer a linear law, on (observation - offset) / scale.
 
     Outputs of -1 and 1 stand for the action's limits; with `squash` they pass a tanh first.
+    A discrete action has one output for each of its levels instead, and the highest wins.
     `weights` goes layer by layer and unit by unit: a unit's input weights, then its bias.
     With `clip`, the normalised observation is limited to ± that.
     """
@@ -64,15 +66,16 @@ class Network:
         require(self.clip is None or 0 < self.clip < np.inf, "clip must be finite and above 0.")
 
     @classmethod
-    def zeros(cls, env: Env, hidden: Sequence[int] = ()) -> Network:
+    def zeros(cls, env: Env | Interface, hidden: Sequence[int] = ()) -> Network:
         """All weights 0 and no normalisation. Change it with `dataclasses.replace`."""
-        sizes = (len(env.observations), *hidden, len(env.actions))
+        interface = env if isinstance(env, Interface) else Interface.of(env)
+        sizes = (len(env.observations), *hidden, interface.outputs)
         weights = np.zeros(count_weights(list(pairwise(sizes))))
-        return cls(Interface.of(env), tuple(hidden), weights, np.zeros(sizes[0]), np.ones(sizes[0]))
+        return cls(interface, tuple(hidden), weights, np.zeros(sizes[0]), np.ones(sizes[0]))
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return (len(self.interface.observations), *self.hidden, len(self.interface.actions))
+        return (len(self.interface.observations), *self.hidden, self.interface.outputs)
 
     @property
     def shapes(self) -> Shapes:
@@ -116,6 +119,8 @@ class Network:
             for k, (matrix, bias) in enumerate(self._matrices):
                 x = [ACTIVATIONS[self.activation](each) for each in x] if k else x
                 x = [sum(map(mul, x, column), b) for column, b in zip(matrix.T, bias, strict=True)]
+            if self.interface.levels:
+                return self.interface.decode(x, self.squash)
             x = [tanh(each) for each in x] if self.squash else x
             return [a + b * each for each, a, b in zip(x, *self.output_map, strict=True)]
 
@@ -125,7 +130,7 @@ class Network:
         x = ((observation - self.offset) / self.scale).astype(layers[0][0].dtype, copy=False)
         x = np.clip(x, -self.clip, self.clip) if self.clip else x
         output = affine(encode(x, layers[:-1], self.activation), layers[-1])
-        return self.interface.from_unit(np.tanh(output) if self.squash else output)
+        return self.interface.from_outputs(output, self.squash)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +191,8 @@ def _unrolled(
     tape.limit *= 2  # a controller may have used up its own
     with np.errstate(all="ignore"):
         values = outputs([tape.add("read", name) for name in names])
-    limited = map(clip, values, interface.low, interface.high)
+    inside = zip(map(clip, values, interface.low, interface.high), interface.heads, strict=True)
+    limited = [nearest(tape.lift(x), levels) if levels else x for x, (_, levels) in inside]
     function = scalar(tape.graph(dict(zip(interface.actions, limited, strict=True))))
     return lambda x: np.array(function(dict(zip(names, x.tolist(), strict=False))))
 

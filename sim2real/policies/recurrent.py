@@ -54,9 +54,12 @@ class Recurrent:
         check_network(self.activation, self.shapes, *arrays)
 
     @classmethod
-    def zeros(cls, env: Env, hidden: Sequence[int], history: int = 1, memory: int = 0) -> Recurrent:
+    def zeros(
+        cls, env: Env | Interface, hidden: Sequence[int], history: int = 1, memory: int = 0
+    ) -> Recurrent:
         """All weights 0 and no normalisation. Change it with `dataclasses.replace`."""
-        interface, size = Interface.of(env), len(env.observations)
+        interface = env if isinstance(env, Interface) else Interface.of(env)
+        size = len(env.observations)
         weights = np.zeros(count_weights(_shapes(interface, hidden, history, memory)))
         arrays = weights, np.zeros(size), np.ones(size)
         return cls(interface, tuple(hidden), *arrays, history=history, memory=memory)
@@ -101,13 +104,13 @@ class _Running:
         x = encode(self._window, layers[: len(policy.hidden)], policy.activation)
         if policy.memory:
             x = self._state = _gru(x, self._state, layers[-3], layers[-2])
-        return policy.interface.from_unit(affine(x, layers[-1]))
+        return policy.interface.from_outputs(affine(x, layers[-1]))
 
 
 def _shapes(interface: Interface, hidden: Sequence[int], history: int, memory: int) -> Shapes:
     sizes = (len(interface.observations) * history, *hidden)
     gates = [(sizes[-1], 3 * memory), (memory, 3 * memory)] if memory else []
-    return [*pairwise(sizes), *gates, (memory or sizes[-1], len(interface.actions))]
+    return [*pairwise(sizes), *gates, (memory or sizes[-1], interface.outputs)]
 
 
 def _gru(x: NDArray[Any], state: NDArray[Any], of_input: Layer, of_state: Layer) -> NDArray[Any]:

@@ -12,6 +12,8 @@ def as_html(policy: Any) -> str:
     shape = [f"{key} {getattr(policy, key)}" for key in _SHAPE if hasattr(policy, key)]
     limits = map(display.span, face.low, face.high)
     kinds = ["change per step" if each else "value" for each in face.incremental]
+    for k, levels in enumerate(face.levels):
+        kinds[k] = f"choice of {', '.join(f'{x:g}' for x in levels)}" if levels else kinds[k]
     actions = zip(face.actions, limits, face.units, kinds, strict=True)
     gains = zip(getattr(policy, "gains", ()), policy.weights, strict=False)
     return display.card(

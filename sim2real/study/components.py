@@ -8,7 +8,7 @@ from typing import Any
 
 from sim2real.env.folders import blaming, run_file
 from sim2real.errors import InputError, require, unknown
-from sim2real.learners import CEM, CMA, PPO, PoWER
+from sim2real.learners import CEM, CMA, DQN, PPO, PoWER
 from sim2real.methods import (
     NPDR,
     SPRL,
@@ -41,7 +41,7 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "nominal": Nominal,
         "uniform": UniformRandomization,
     },
-    "learner": {"cma": CMA, "cem": CEM, "power": PoWER, "ppo": PPO},
+    "learner": {"cma": CMA, "cem": CEM, "power": PoWER, "ppo": PPO, "dqn": DQN},
     "target": {"held-out": HeldOut, "gymnasium": Gymnasium, "quanser": Quanser, "manual": Manual},
 }
 _VERBS = {"method": "search", "learner": "train", "target": "episode"}

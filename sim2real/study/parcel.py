@@ -14,7 +14,7 @@ from typing import Any
 
 from sim2real import storage
 from sim2real.cluster import Site
-from sim2real.env import Mjcf, load_env
+from sim2real.env import Mjcf
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.folders import find_env
 from sim2real.env.mjcf.files import model_files
@@ -25,7 +25,7 @@ from sim2real.simulators import simulator_for
 from sim2real.simulators.compiled.cache import cache_folder
 from sim2real.study.components import choose
 from sim2real.study.file import merge
-from sim2real.study.resolved import Resolved
+from sim2real.study.resolved import Resolved, env_of
 from sim2real.study.schema import StudyFile
 
 MAX_FILES, MAX_BYTES = 10_000, 500_000_000
@@ -78,7 +78,7 @@ class Parcel:
         table = merge(self.table, {key: root / path for key, path in self.paths.items()})
         with _loading():
             file = parse(StudyFile, table)
-            env = load_env(file.env)
+            env = env_of(file)
             learner = self.given["learner"] or choose("learner", file.learner, root).instance
         found = fingerprint(env)
         if parts := [key for key, digest in self.fingerprint.items() if found.get(key) != digest]:

@@ -27,6 +27,13 @@ from sim2real.targets import Gymnasium, HeldOut
 ROLES = ("method", "learner", "target")
 
 
+def env_of(file: StudyFile, base: Path = Path()) -> Env:
+    """The env as the study uses it, with the levels that it gives to actions."""
+    env, levels = load_env(file.env, base), {k: each.levels for k, each in file.actions.items()}
+    with located("actions"):
+        return env.discretised(levels) if levels else env
+
+
 class Resolved:
     """`given` holds objects by role, which replace those that the table names.
 
@@ -44,7 +51,7 @@ class Resolved:
         self.table, self.base = merge(table, {}), base
         self.given = {role: each for role, each in given.items() if each is not None}
         self.file = file = parse(StudyFile, self.table)
-        self.env = loaded[0] if loaded else load_env(file.env, base)
+        self.env = loaded[0] if loaded else env_of(file, base)
         # Now, while the files are those that were loaded.
         self.fingerprint = loaded[1] if loaded else fingerprint(self.env)
         require(

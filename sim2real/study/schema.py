@@ -23,6 +23,11 @@ class Uncertain(Options):
     each: bool = Field(default=False, exclude_if=operator.not_)
 
 
+class Discrete(Options):
+    levels: Any
+    """A count or a list. The `Action` checks them, against its limits too."""
+
+
 class Choice(Options):
     """A name, beside one table of options for each name that the user may switch to."""
 
@@ -72,6 +77,9 @@ class StudyFile(Options):
     description: str = ""
     parameters: Annotated[dict[str, Uncertain], DottedTables] = Field(
         default_factory=dict, max_length=MAX_PARAMETERS
+    )
+    actions: Annotated[dict[str, Discrete], DottedTables] = Field(
+        default_factory=dict, exclude_if=operator.not_
     )
     prior: str | None = None
     logs: LogOptions = LogOptions()

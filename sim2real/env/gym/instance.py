@@ -85,6 +85,11 @@ class Instance:
             )
         ]
 
+    def choices(self) -> dict[Action, tuple[float, ...]]:
+        """The whole numbers that each action is rounded to, if its space is discrete."""
+        actions = [] if self._continuous else self.actions()
+        return {a: tuple(np.arange(a.low + 0.5, a.high).tolist()) for a in actions}
+
     def reset(self, seed: int) -> Array:
         return self._flat(self.env.reset(seed=seed)[0])
 

@@ -1,4 +1,4 @@
 """The parts of learners that train networks by gradients.
 
-`modules` and `optimiser` import torch, so a learner imports them only when it trains.
+`modules`, `trunk` and `optimiser` import torch, so a learner imports them only when it trains.
 """

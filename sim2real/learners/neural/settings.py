@@ -9,6 +9,8 @@ from sim2real.options import Options
 Rate = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
+Widths = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(max_length=16)]
+Steps = Annotated[int, Field(ge=1, le=10**11)]
 
 
 class Tuning(Options):

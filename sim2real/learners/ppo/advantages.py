@@ -11,7 +11,7 @@ def advantages(
     values: Array,
     following: Array,
     discount: float,
-    trace: float,
+    trace: float | Array,
     failure_reward: float = 0.0,
     worst_reward: float = 0.0,
 ) -> Array:

@@ -1,4 +1,4 @@
-"""A Gaussian actor and its critic."""
+"""An actor, Gaussian for continuous actions and categorical for discrete ones, and its critic."""
 
 from dataclasses import replace
 from math import exp, log, sqrt
@@ -7,31 +7,33 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import log_ndtr
 from torch import Tensor, nn
 
 from sim2real.domain.space import Array
 from sim2real.learners.collector import Mask
-from sim2real.learners.neural.modules import Body, dense, find_device, linear, read_weights
+from sim2real.learners.neural.modules import Body, dense, linear, read_weights
+from sim2real.learners.neural.trunk import Trunk
 from sim2real.learners.ppo.settings import Settings
 from sim2real.policies import Network, Recurrent
 
 
-class Agent(nn.Module):
+class Agent(Trunk):
     """The actor has the shape of `template`, and works in units where the limits are -1 and 1."""
 
     def __init__(
         self, settings: Settings, template: Network | Recurrent, parameters: int, sigma: float
     ) -> None:
-        super().__init__()
-        self.template, self.offset, self.scale = template, template.offset, template.scale
-        self.history, memory = getattr(template, "history", 1), getattr(template, "memory", 0)
-        inputs, actions = len(self.offset) * self.history, len(template.interface.actions)
+        super().__init__(template, settings.device)
+        inputs, memory, interface = self.inputs, self.memory, template.interface
+        self.smooth = [span.start for span, levels in interface.heads if not levels]
+        self.choices = [span for span, levels in interface.heads if levels]
+        self.temperature = settings.temperature
         hidden = template.hidden if settings.critic_hidden is None else settings.critic_hidden
         self.secrets = parameters if settings.privileged else 0
 
-        self.body = Body(inputs, template.hidden, template.activation, memory)
-        self.actor = linear(self.body.size, actions, 0.01)
-        self.noise = nn.ParameterList([torch.full((actions,), log(sigma))])
+        self.actor = linear(self.body.size, interface.outputs, 0.01)
+        self.noise = nn.ParameterList([torch.full((len(self.smooth),), log(sigma))])
         self.critic_body = None
         if settings.shared:  # a linear head could only add the parameters' effect to the state's
             sizes = [self.body.size + self.secrets, *(hidden[-1:] if self.secrets else [])]
@@ -40,7 +42,6 @@ class Agent(nn.Module):
             sizes = [self.critic_body.size]
         self.value = linear(sizes[-1], 1, 0.1)
         self.critic = dense(sizes, template.activation).append(self.value)
-        self.device = find_device(settings.device)
         self.to(self.device)
 
     @property
@@ -66,24 +67,32 @@ class Agent(nn.Module):
         weights = read_weights(self.acting)
         return replace(self.template, weights=weights, offset=self.offset, scale=self.scale)
 
-    def tensor(self, array: NDArray[Any]) -> Tensor:
-        kind = torch.bool if array.dtype == bool else torch.float32
-        return torch.as_tensor(array, dtype=kind, device=self.device)
-
-    def normalised(self, observations: Array) -> Tensor:
-        apart = observations.reshape(*observations.shape[:-1], self.history, -1)
-        x = self.tensor(((apart - self.offset) / self.scale).reshape(observations.shape))
-        limit = getattr(self.template, "clip", None)
-        return x.clamp(-limit, limit) if limit else x
-
     def mean(self, features: Tensor) -> Tensor:
+        """For a discrete action, the logarithm of each level's probability."""
         output = self.actor(features)
-        return output.tanh() if getattr(self.template, "squash", False) else output
+        mean = output.tanh() if getattr(self.template, "squash", False) else output
+        if not self.choices:
+            return mean
+        parts = [
+            (output[..., span] / self.temperature).log_softmax(-1) if levels else mean[..., span]
+            for span, levels in self.template.interface.heads
+        ]
+        return torch.cat(parts, -1)
+
+    def continuous(self, outputs: Tensor) -> Tensor:
+        return outputs[..., self.smooth] if self.choices else outputs
 
     def log_prob(self, mean: Tensor, actions: Tensor, log_sigma: Tensor | None = None) -> Tensor:
-        """Up to a constant."""
+        """Up to a constant. A level is given as a 1 among zeros."""
         log_sigma = self.noise[0] if log_sigma is None else log_sigma
-        return -0.5 * ((actions - mean) * (-log_sigma).exp()).square().sum(-1) - log_sigma.sum()
+        error = self.continuous(actions - mean) * (-log_sigma).exp()
+        chosen = ((mean[..., span] * actions[..., span]).sum(-1) for span in self.choices)
+        return sum(chosen, -0.5 * error.square().sum(-1) - log_sigma.sum())
+
+    def entropy(self, mean: Tensor) -> Tensor:
+        """Up to a constant."""
+        logs = [mean[..., span] for span in self.choices]
+        return sum((-(each.exp() * each).sum(-1).mean() for each in logs), self.noise[0].sum())
 
     def critic_input(self, x: Tensor, secrets: Tensor) -> Tensor:
         return torch.cat([x, secrets], -1) if self.secrets and self.critic_body else x
@@ -100,6 +109,7 @@ class Explorer:
 
     Its noise is a standard normal at every step, and forgets its past over `noise_time`. Noise that
     depends on the state is a random linear function of the actor's features, scaled to length 1.
+    Turned into Gumbel noise, the same draws choose levels, each with just its probability.
     """
 
     def __init__(self, agent: Agent, settings: Settings, rng: np.random.Generator) -> None:
@@ -107,7 +117,7 @@ class Explorer:
         interface, size = agent.template.interface, agent.body.size
         steps = settings.noise_time * interface.rate
         self._kept = exp(-1 / steps) if steps else 0.0
-        shape = (settings.lanes, len(interface.actions), size + 1 if self._by_state else 1)
+        shape = (settings.lanes, interface.outputs, size + 1 if self._by_state else 1)
         self._draws = rng.standard_normal(shape, np.float32)
         self.features = agent.tensor(np.zeros((settings.lanes, size)))
 
@@ -115,13 +125,16 @@ class Explorer:
     def __call__(
         self, observations: Array, first: Mask, temperature: float
     ) -> tuple[Array, dict[str, NDArray[Any]]]:
-        agent, previous = self._agent, self.features
-        if agent.body.memory:
-            previous = previous * agent.tensor(~first[:, None])
-        self.features = agent.body.step(agent.normalised(observations), previous)
+        agent = self._agent
+        self.features = agent.advance(observations, first, self.features)
         mean, sigma = agent.mean(self.features).cpu().numpy(), agent.noise[0].exp().cpu().numpy()
-        sample = mean + temperature * sigma * self._noise(first)
-        return agent.template.interface.from_unit(sample), {"mean": mean, "sample": sample}
+        noise, smooth = self._noise(first), agent.smooth
+        sample = mean.astype(noise.dtype)
+        sample[:, smooth] += temperature * sigma * noise[:, smooth]
+        for span in agent.choices:
+            scores = mean[:, span] - temperature * np.log(-log_ndtr(noise[:, span]))
+            sample[:, span] = np.eye(scores.shape[1])[scores.argmax(axis=1)]
+        return agent.template.interface.from_outputs(sample), {"mean": mean, "sample": sample}
 
     def _noise(self, first: Mask) -> NDArray[Any]:
         fresh = self._rng.standard_normal(self._draws.shape, np.float32)

@@ -15,7 +15,6 @@ from sim2real.learners.collector import Experience
 from sim2real.learners.neural.modules import write_weights
 from sim2real.learners.neural.moments import REACH, Moments
 from sim2real.learners.neural.optimiser import Optimiser
-from sim2real.learners.neural.settings import Tuning
 from sim2real.learners.ppo.advantages import advantages
 from sim2real.learners.ppo.agent import Agent
 from sim2real.learners.ppo.gathering import Gathered, gathering
@@ -61,8 +60,7 @@ class Trainer:
         self.agent = agent = Agent(settings, template, len(distribution.space), sigma)
         if warm:
             write_weights(agent.acting, template.weights)
-        common = Tuning(**settings.model_dump(include=set(Tuning.model_fields)))
-        self._optimiser = Optimiser(agent.parts, common, settings.modules)
+        self._optimiser = Optimiser(agent.parts, settings.tuning, settings.modules)
         self._gather = gathering(settings, agent, simulator, distribution, seed)
         self._critic_body = agent.critic_body or agent.body
         blank = agent.tensor(np.zeros((settings.lanes, self._critic_body.size)))
@@ -91,6 +89,9 @@ class Trainer:
             self._normalise(experience)
         self.seconds["learning"] += time.perf_counter() - begun
         return experience.returns
+
+    def policy(self) -> Network | Recurrent:
+        return self.agent.policy()
 
     def _collect(self) -> Delivery[Gathered]:
         delivery = self._gather()
@@ -169,11 +170,12 @@ class Trainer:
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
         gain = torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
         # Beyond the limits every sample acts alike, and nothing else would bring a mean back.
-        excess = torch.nn.functional.softshrink(mean, 1.0).square().mean()
+        beyond = torch.nn.functional.softshrink(agent.continuous(mean), 1.0)
+        excess = beyond.square().mean() if agent.smooth else 0.0
         if agent.critic_body:
             inputs = agent.critic_input(batch.inputs, batch.secrets)
             features = agent.critic_body(inputs, batch.critic_state[0], batch.first)
         misfit = torch.nn.functional.mse_loss(agent.values(features, batch.secrets), batch.targets)
-        entropy = settings.entropy * agent.noise[0].sum()
+        entropy = settings.entropy * agent.entropy(mean)
         loss = settings.value_weight * misfit + 0.01 * excess - gain - entropy
         return loss, (ratio.detach() - 1 - change.detach()).mean().item()

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from sim2real.env import Env
 from sim2real.env import signal_path as path
 from sim2real.graph import Expr
-from sim2real.math import Value, clip, tanh, where
+from sim2real.math import Value, clip, where
 from sim2real.policies import Formula, Network
 from sim2real.policies.layers import ACTIVATIONS
 from sim2real.simulators.compiled.program import LANES, Program
@@ -134,9 +134,7 @@ class _Writer:
                     code.stage([(cell, ACTIVATIONS[policy.activation](cell))])
             source = outputs
         layer = [code.slot(("layer", depth), n) for n in range(units)]
-        limited = [tanh(value) if policy.squash else clip(value, -1, 1) for value in layer]
-        ranges = zip(limited, *policy.output_map, strict=True)
-        return [middle + reach * value for value, middle, reach in ranges]
+        return policy.interface.decode(layer, policy.squash)
 
     def read_delay_line(self) -> None:
         """Each lane has its own delay, so each reads another row of the ring."""

@@ -44,13 +44,16 @@ def check_robot(robot: Robot, env: Env, amplitude: float) -> dict[str, Any]:
         for action in env.actions:
             before, swing = hold(rig, rest, HOLD), amplitude * (action.high - action.low) / 2
             swing *= 1 if rest[action.name] + swing <= action.high else -1
+            if others := [x - rest[action.name] for x in action.choices if x != rest[action.name]]:
+                swing = min(others, key=lambda step: (abs(step), -step))
             after = hold(rig, {action.name: rest[action.name] + swing}, NUDGE)
             hold(rig, {action.name: rest[action.name] - swing}, NUDGE)
             nudges.append((action, swing, before, after))
         hold(rig, rest, NUDGE)
         found["missed_deadlines"] = rig.link.missed
 
-    robot.operator.confirm(f"a check, in which each action is nudged by {amplitude:.0%}")
+    whole = "".join(f", but {a.name} by a whole level" for a in env.actions if a.choices)
+    robot.operator.confirm(f"a check, in which each action is nudged by {amplitude:.0%}{whole}")
     try:
         robot.moving(job)
     except TargetFault as error:
@@ -100,7 +103,7 @@ def _simulated(env: Env, action: Action, swing: float, steps: int) -> Array:
     device = SimulatedDevice(env.without_twin(), env.nominal, seed=0)
     device.reset()
     commands = {each.name: each.initial or 0.0 for each in env.actions}
-    commands[action.name] += swing
+    commands[action.name] = float(action.rounded(commands[action.name] + swing))
     inputs = {each.name: float(np.mean(each.value)) for each in env.inputs}
     return [device.step(commands, inputs) for _ in range(steps)][-1][-1]
 

@@ -36,7 +36,8 @@ _HANGING: list[tuple[Adapter, Thread]] = []
 class Rig:
     """An env's routines use `signals`, `step`, `settle`, `find_end` and `zero`.
 
-    Walls and state limits hold only while it is `guarded`. Action and slew limits always do.
+    Walls and state limits hold only while it is `guarded`. Action and slew limits always do,
+    and a discrete action is always rounded to a level.
     """
 
     def __init__(self, env: Env, adapter: Adapter, safety: Safety, watchdog: Watchdog) -> None:
@@ -48,6 +49,7 @@ class Rig:
         self._ranges = [
             (a.name, float(a.low), float(a.high), (a.slew or inf) * env.dt) for a in env.actions
         ]
+        self._actions = {action.name: action for action in env.actions}
         self.inputs: Values = {each.name: sum(ends(each.value)) / 2 for each in env.inputs}
         self.commands: Values = {}
         self.signals: Values = {}
@@ -94,6 +96,12 @@ class Rig:
 
         A cable or friction can stop it short, so the push grows until it gains under `still`.
         """
+        require(action in self._actions, unknown("action", action, self._actions))
+        require(  # or wherever the robot stands would pass for the stop
+            not self._actions[action].choices or self._actions[action].rounded(push) * push > 0,
+            f"no level of {action} is near the push of {push:g} that is to find an end stop. "
+            "Add that level.",
+        )
         end = self.settle({action: push}, {state: still}, hold=0.5)[state]
         for share in np.arange(1.5, 5.1, 0.5):
             before, end = end, self.settle({action: share * push}, {state: still}, hold=0.5)[state]
@@ -120,7 +128,7 @@ class Rig:
         """Learn where the robot stands, without moving it."""
         self.guarded, self._safe, self.commands = False, False, {}
         given = self.link.begin()
-        self.commands = {a.name: float(_in_force(a, given)) for a in self.env.actions}
+        self.commands = {a.name: float(a.rounded(_in_force(a, given))) for a in self.env.actions}
         self.signals = at_rest(self.env, self.link.reading)
         self._last, self._origin = self.signals, (0.0, self.link.clock)
 
@@ -154,15 +162,17 @@ class Rig:
     def advance(self, commands: Values, inputs: Values) -> bool:
         link, before, sent = self.link, self.signals, {}
         for wall in self._walls if self.guarded else ():
-            position = before[wall.state]
-            push = wall.push(position, position - self._last[wall.state], commands[wall.action])
+            position, levels = before[wall.state], self._actions[wall.action].choices
+            change = position - self._last[wall.state]
+            push = wall.push(position, change, commands[wall.action], levels)
             if push is not None:
                 commands, self.wall_steps = commands | {wall.action: push}, self.wall_steps + 1
         for name, low, high, slew in self._ranges:
             command, last = float(commands[name]), self.commands[name]
             if not isfinite(command):
                 raise InputError(f"a routine of the env asked for {name} = {command}.")
-            sent[name] = min(max(command, last - slew, low), last + slew, high)
+            inside = min(max(command, last - slew, low), last + slew, high)
+            sent[name] = float(self._actions[name].rounded(inside))
         # Before the call, since it may fail after the robot has got them.
         self.commands, self.inputs, start = sent, inputs, link.time
         readings = link.step({**sent, **inputs})
