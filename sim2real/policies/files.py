@@ -76,7 +76,8 @@ def _load(file: Path) -> Parametric:
     with storage.reading(file):
         fields: dict[str, Any] = header["interface"]
         fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
-        interface = Interface(**fields | {"levels": tuple(map(tuple, fields.get("levels", ())))})
+        fields["levels"] = tuple(map(tuple, fields.get("levels", ())))
+        interface = Interface(**fields)
         if header["kind"] == "formula":
             graph = Graph.from_json(header["graph"])
             return Formula(interface, graph, tuple(header["gains"]), **arrays)

@@ -62,6 +62,16 @@ def test_a_stored_policy_acts_as_predict_does(kind, options, tmp_path):
     assert np.ptp(expected) > 0.1
 
 
+@pytest.mark.parametrize("options", [{}, {"sde": True, "squash_output": True}])
+def test_an_action_with_levels_gets_the_one_nearest_to_the_prediction(options):
+    model, levels = model_of("PPO", "Pendulum-v1", **options), np.array([-2, -0.5, 0, 0.3, 2])
+    policy = to_policy(model, load_env("gym:Pendulum-v1").discretised({"action_0": levels}))
+    seen = np.random.default_rng(0).normal(0, 2, (200, 3))
+    expected = levels[abs(model.predict(seen, deterministic=True)[0] - levels).argmin(axis=1)]
+    assert policy(seen)[:, 0].tolist() == expected.tolist()
+    assert len(set(expected)) > 1
+
+
 def test_the_kernel_clips_as_the_normaliser_does(simulator):
     envs = VecNormalize(BatchedVecEnv(simulator, num_envs=2), clip_obs=0.5)
     model, domains = model_of("PPO", envs), simulator.env.domains(n=8)

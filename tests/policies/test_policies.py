@@ -61,7 +61,7 @@ def test_a_damaged_file_is_named_or_still_right(tmp_path, network, data):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    storage.write_npz(tmp_path / "p.npz", {"format": 3}, {})
+    storage.write_npz(tmp_path / "p.npz", {"format": 4}, {})
     with pytest.raises(InputError, match="Upgrade sim2real"):
         load_policy(tmp_path / "p.npz")
 
