@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from sim2real import plots, storage
+from sim2real.episodes import UNSCORED, summarise
 from sim2real.errors import InputError, require
 from sim2real.report import recipe
 from sim2real.report.words import verdict
@@ -49,6 +50,11 @@ def write_report(run: Run | str | Path, out: str | Path | None = None) -> Path:
     file = storage.expanded(out) if out else run.folder / NAME
     require(file.suffix.lower() in (".html", ".htm"), f"{file} must end in .html.")
     summary, damaged = run.summary, run.damaged
+    if summary["policy"] and summary["evaluation_episodes"]:
+        prefix = f"{summary['verdict_step']}/"
+        fresh = [e for step, e in run.episodes.items() if step.startswith(prefix)]
+        if scored := [episode for episode in fresh if episode.outcome not in UNSCORED]:
+            summary["policy"] = summarise(scored)
     manifest = _UNKNOWN if MANIFEST in damaged else run.provenance
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

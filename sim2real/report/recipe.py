@@ -7,12 +7,19 @@ from typing import Any
 
 import tomli_w
 
-_SECRET = re.compile(r"passw|secret|token|credential|(^|_)key$", re.IGNORECASE)
+_SECRET = re.compile(r"passw|secret|token|credential|pwd|auth|api.?key|(^|_)key$", re.IGNORECASE)
 
 
 def study_file(manifest: Mapping[str, Any]) -> str:
     """Without `compute`, which decides no result, and without an adapter's passwords."""
-    return tomli_w.dumps(_shown({k: v for k, v in manifest["study"].items() if k != "compute"}))
+    study = {
+        key: _shown(v, key == "target")
+        for key, v in manifest["study"].items()
+        if key != "compute" and v is not None
+    }
+    if manifest.get("command") in ("identify", "record"):  # the count is the command's own
+        del study["target"]["episodes"]
+    return tomli_w.dumps(study)
 
 
 def command(summary: Mapping[str, Any]) -> str:
@@ -24,12 +31,17 @@ def command(summary: Mapping[str, Any]) -> str:
     return " ".join(filter(None, [*words, "--out runs/again"]))
 
 
-def _shown(value: Any) -> Any:
-    """TOML has no null, and a key that is left out takes its default."""
+def _shown(value: Any, guarded: bool) -> Any:
+    """TOML has no null, and a key that is left out takes its default.
+
+    A secret is text, or if `guarded`, any value.
+    """
     if isinstance(value, Mapping):
         return {
-            key: "(left out)" if isinstance(item, str) and _SECRET.search(key) else _shown(item)
+            key: "(left out)"
+            if _SECRET.search(key) and key != "api_key_env" and (guarded or isinstance(item, str))
+            else _shown(item, guarded)
             for key, item in value.items()
-            if item is not None and item != {}
+            if item is not None
         }
-    return [_shown(item) for item in value] if isinstance(value, list) else value
+    return [_shown(item, guarded) for item in value] if isinstance(value, list) else value

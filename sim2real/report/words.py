@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from sim2real.domain import Range
+
 Summary: TypeAlias = Mapping[str, Any]
 Tone: TypeAlias = Literal["good", "mixed", "bad", "open"]
 
@@ -55,7 +59,10 @@ def verdict(s: Summary, manifest: Mapping[str, Any]) -> Words:
 def _transfer(s: Summary) -> tuple[Tone, str, list[str], list[str]]:
     ours, nominal = s["policy"], s["baseline"]
     if not ours:
-        steps = ["Give it verdict episodes. The warnings say why it had none."]
+        if any("final policy missed its threshold" in text for text in s["warnings"]):
+            steps = ["Train for longer, or narrow the ranges."]
+            return "bad", "The final policy missed its threshold, so no robot got it.", [], steps
+        steps = ["Raise target.verdict_episodes, and run the same command again."]
         return "open", "The final policy has not been tried on the target.", [], steps
     n, wins = ours["episodes"], ours["successes"]
     returns = f"Its mean return is {ours['mean']:.4g}"
@@ -107,8 +114,13 @@ def _advice(s: Summary, tone: Tone, order: int) -> list[str]:
             "Compare the simulated return below with the target's. If both are low, train for "
             "longer; if only the target's is, add parameters such as delay or friction."
         )
-    if s["baseline"] and order <= 0 and tone == "good":
-        steps.append("The nominal policy does as well, so there may be no gap to close.")
+    nominal = s["baseline"]
+    if (
+        nominal
+        and order <= 0
+        and (nominal.get("successes") or 0) >= RELIABLE * nominal.get("episodes", 1)
+    ):
+        steps.append("The nominal policy succeeds too, so there may be no gap to close.")
     if s["policy"]["episodes"] < 30 and tone != "bad":
         steps.append("For narrower intervals, add episodes with `sim2real evaluate`.")
     return steps
@@ -120,6 +132,10 @@ def _fit(s: Summary) -> tuple[Tone, str, list[str], list[str]]:
     if s["misfit"]:
         steps = ["Check the logs' signs and units, then the ranges, then what the model lacks."]
         return "bad", "No values in these ranges explain the logs.", [], steps
+    if ours is None and scores["windows"]:
+        steps = ["Raise the env's substeps, or fit on logs that cover the same kind of motion."]
+        return "bad", "The identified simulator diverges on the logs.", [], steps
+    unseen = held_back and not any("among the fitted logs" in text for text in s["warnings"])
     tone: Tone = "open"
     headline = "The parameters fit the logs, but no window could be scored."
     if ours is not None:
@@ -131,17 +147,15 @@ def _fit(s: Summary) -> tuple[Tone, str, list[str], list[str]]:
         )
     sureness = [
         f"That is over {_count(scores['windows'], 'window')} of "
-        + (
-            "logs that took no part in the fit."
-            if held_back
-            else "the fitted logs, which flatters."
-        )
+        + ("logs that took no part in the fit." if unseen else "the fitted logs, which flatters.")
     ]
     if check := s.get("calibration"):
         sureness.append(
             f"In simulation, 90% intervals held {check['coverage']:.0%} of true values."
         )
-    steps = ["Score it on other logs with --validate."] * (not held_back)
+    steps = ["Score it on other logs with --validate."] * (not unseen)
+    if tone == "mixed":
+        return tone, headline, sureness, ["Check the logs' signs and units, and the ranges."]
     steps.append("Train on it: run a study with `prior` set to this run, and the method prior.")
     return tone, headline, sureness, steps
 
@@ -165,7 +179,15 @@ def _ranking(s: Summary) -> tuple[Tone, str, list[str], list[str]]:
         cheapest = min([name, *tied], key=lambda each: done[each]["target_episodes"])
         sureness.append(f"These seeds cannot tell it from {', '.join(tied)}.")
         steps = [f"Add seeds with --seeds. Of the tied methods, {cheapest} takes fewest episodes."]
-    return "mixed" if tied else "good", headline, sureness, steps
+    for each, m in s["methods"].items():
+        if m["failed"]:
+            sureness.append(
+                f"{each} failed in {m['failed']} of {_count(len(m['seeds']), 'seed')}. "
+                "No mean counts those."
+            )
+    if best["failed"] or not others:
+        steps = ["Mend the failed runs." if best["failed"] else "Compare it with another method."]
+    return "mixed" if tied or best["failed"] or not others else "good", headline, sureness, steps
 
 
 def _recording(s: Summary) -> tuple[Tone, str, list[str], list[str]]:
@@ -186,7 +208,11 @@ def _wrong(s: Summary, manifest: Mapping[str, Any]) -> list[str]:
     ranges, found = {each["name"]: each for each in manifest["space"]}, []
     for name, p in s["parameters"].items():
         each, before = ranges[name], nominal.get(name, p["estimate"])
-        shift = abs(p["estimate"] - before) / (each["high"] - each["low"])
+        scale = Range(**each)
+        shift = float(
+            np.ptp(scale.to_unit(np.clip([p["estimate"], before], scale.low, scale.high)))
+        )
+        shift = max(shift, abs(p["estimate"] - before) / scale.width)
         if name not in loose and not p["low"] <= before <= p["high"] and shift > 0.02:
             interval = f" (90% in {_interval(p)})" * (kind == "posterior")
             value = f"{p['estimate']:.4g} {each['unit']}".rstrip()

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 import threading
+import tomllib
 from html import unescape
 
 import pytest
 from helpers import FIXTURES, REACH, Counting, result
 
 from sim2real import InputError, Study, open_run, storage, write_report
+from sim2real.report.recipe import study_file
 from sim2real.report.words import verdict
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -87,6 +89,24 @@ def test_the_headline_claims_no_more_than_the_episodes_show(finished, ours, nomi
     assert words in verdict(summary, finished.provenance).headline
 
 
+def test_later_episodes_count_and_failed_seeds_are_not_hidden(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim2real.report.page.PLOTS", {})
+    study = Study.load(REACH, {"method.name": "nominal", "target.baseline": False})
+    study.evaluate(run := study.run(tmp_path, progress=False), 2)
+    assert "of 5 episodes" in text_of(write_report(run).read_text(), "verdict")
+    comparison = open_run(FIXTURES / "compare-format-1")
+    summary = comparison.summary
+    for method in summary["methods"].values():
+        method["failed"] = 1
+    words = verdict(summary, comparison.provenance)
+    assert (words.tone, words.next) == ("mixed", ["Mend the failed runs."])
+
+
+def test_the_recipe_of_a_recording_loads_under_bayrn(tmp_path):
+    run = Study.load(REACH).record("pd", 1, tmp_path, progress=False)
+    assert Study(tomllib.loads(study_file(run.provenance)), REACH).method.initial == 3
+
+
 def test_only_parameters_that_the_data_pins_down_are_called_wrong(identified):
     wrong = " ".join(verdict(identified.summary, identified.provenance).wrong)
     assert re.search(r"mass is 1\.[34]\d* kg .*, not 1\.", wrong)
@@ -100,7 +120,7 @@ def test_in_a_browser_it_asks_for_nothing_and_names_stay_text(tmp_path):
     manifest, progress = (storage.read_json(folder / n) for n in ("run.json", "progress.json"))
     manifest["study"] |= {
         "description": note,
-        "target": {"name": note, "episodes": 1, "api_key": "hush"},
+        "target": {"name": note, "episodes": 1, "apiKey": "hush", "password": 97531},
     }
     progress |= {"warnings": [note], "methods": {note: next(iter(progress["methods"].values()))}}
     storage.write_json(folder / "run.json", manifest)
@@ -128,5 +148,5 @@ def test_in_a_browser_it_asks_for_nothing_and_names_stay_text(tmp_path):
     assert requests == ["/"]
     assert "<title>&lt;i&gt;run&amp;: sim2real report</title>" in dom
     assert dom.count("&lt;img src=/leak&gt;") >= 4
-    assert not re.search(r"<(script|b|i)>|hush|url\(|@import", dom)
+    assert not re.search(r"<(script|b|i)>|hush|97531\n|url\(|@import", dom)
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', dom)} == {"data:", "#warn"}
