@@ -60,13 +60,14 @@ class Stopwatch(socket.socket):
         super().sendall(*arguments)
 
 
-def timing(seconds: float) -> None:
+def timing(seconds: float, lock_step: bool) -> None:
     """Walls and limits are evaluated but out of reach, so that every episode lasts."""
     furuta, rng = load_env("furuta"), np.random.default_rng(0)
     wide = [replace(wall, low=-9.0, high=9.0) for wall in furuta.hardware.walls]
     hardware = Hardware(walls=wide, limits={"arm_angle": (-9, 9)})
     print("control  policy           median    99%   most  missed deadlines (microseconds a frame)")
-    with served("furuta/bayrn") as port:
+    with served("furuta/bayrn", *["--lock-step"] * lock_step) as port:
+        target = Quanser(host="127.0.0.1", port=port, check_rate=not lock_step)
         for rate in (100, 500):
             env = replace(
                 furuta,
@@ -83,17 +84,31 @@ def timing(seconds: float) -> None:
             for name, zero in policies.items():
                 policies[name] = replace(zero, weights=rng.normal(0, 0.02, zero.weights.shape))
             for name, policy in {**policies, "swing-up law": Formula.of(env, "swing-up")}.items():
-                spans, missed = _episode(env, policy, port)
-                middle, high, most = np.quantile(spans, [0.5, 0.99, 1]) * 1e6
-                print(f"{rate:4} Hz  {name:15} {middle:7.0f} {high:6.0f} {most:6.0f}  {missed}")
+                _show(rate, name, *_episode(env, policy, target))
+        _show(500, "bare client", _bare(port, round(seconds * 500), rng), "")
 
 
-def _episode(env: Any, policy: Policy, port: int) -> tuple[list[float], int]:
-    target, watches = Quanser(host="127.0.0.1", port=port), []
-    robot, connect = (
-        Robot(env, target, Safety(), Operator(Attendance(), True)),
-        socket.create_connection,
-    )
+def _show(rate: int, name: str, spans: list[float], missed: object) -> None:
+    middle, high, most = np.quantile(spans, [0.5, 0.99, 1]) * 1e6
+    print(f"{rate:4} Hz  {name:15} {middle:7.0f} {high:6.0f} {most:6.0f}  {missed}")
+
+
+def _bare(port: int, frames: int, rng: np.random.Generator) -> list[float]:
+    """What the machine allows: 8 units in NumPy, with no checks, filter, reward or tape."""
+    first, second = rng.normal(0, 0.02, (8, 4)), rng.normal(0, 0.02, (1, 8))
+    with Stopwatch(socket.create_connection(("127.0.0.1", port), 5)) as link:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        volts = np.zeros(1)
+        for _ in range(frames):
+            link.sendall(volts.astype(">f8").tobytes())
+            volts = np.clip(second @ np.tanh(first @ np.frombuffer(link.recv(32), ">f8")), -1, 1)
+    return link.spans[1:]
+
+
+def _episode(env: Any, policy: Policy, target: Quanser) -> tuple[list[float], int]:
+    watches: list[Stopwatch] = []
+    robot = Robot(env, target, Safety(), Operator(Attendance(), True))
+    connect = socket.create_connection
 
     def watched(*arguments: Any) -> Stopwatch:
         watches.append(Stopwatch(connect(*arguments)))
@@ -130,9 +145,10 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=10, help="of each timed episode")
+    parser.add_argument("--lock-step", action="store_true", help="time steps back to back")
     options = parser.parse_args()
     print(describe())
     if options.studies:
         studies(options.studies, range(options.first, options.first + options.count))
     else:
-        timing(options.seconds)
+        timing(options.seconds, options.lock_step)
