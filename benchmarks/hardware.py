@@ -143,7 +143,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help="without any, time the control loop")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=3)
+    parser.add_argument("--count", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=10, help="of each timed episode")
     parser.add_argument("--lock-step", action="store_true", help="time steps back to back")
     options = parser.parse_args()
