@@ -128,7 +128,8 @@ def test_a_stored_comparison_opens_with_its_recurrent_policy_and_goes_on(tmp_pat
     rows = episode.to_frame()[:-1]
     policy.reset()
     actions = [policy(each)[0] for each in rows[["position", "speed", "goal"]].to_numpy()]
-    assert actions == pytest.approx(rows["force"].to_numpy())
+    # The network runs in float32, whose rounding differs between processors. The limit is 10 N.
+    assert actions == pytest.approx(rows["force"].to_numpy(), abs=1e-5)
 
     study = Study(run.provenance["study"], REACH)
     assert study.compare(["sprl"], 2, old.folder).summary["methods"]["sprl"]["seeds"][0] == row
