@@ -4,7 +4,17 @@ from functools import cache
 
 __version__ = "0.1.0"
 
-_LIBRARIES = ("numpy", "scipy", "numba", "mujoco", "torch", "botorch", "cmaes", "sbi", "gymnasium")
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "llvmlite",
+    "mujoco",
+    "torch",
+    "botorch",
+    "cmaes",
+    "sbi",
+    "gymnasium",
+)
 
 
 def installed(*others: str) -> dict[str, str]:

@@ -6,27 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sim2real.export.program import Program
-
-_CALLS = {
-    name: name for name in ["sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "floor", "rint"]
-}
-_CALLS |= {"absolute": "fabs", "arctan": "atan", "arctan2": "atan2", "power": "pow", "fmod": "fmod"}
-_FORMS = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
-    "negative": "-{0}",
-    "less": "{0} < {1}",
-    "less_equal": "{0} <= {1}",
-    "greater": "{0} > {1}",
-    "greater_equal": "{0} >= {1}",
-    "equal": "{0} == {1}",
-    "where": "{0} != 0.0 ? {1} : {2}",
-    # fmin and fmax would hide a NaN from the guard, as a command at its limit.
-    "minimum": "{0} < {1} || isnan({0}) ? {0} : {1}",
-    "maximum": "{0} > {1} || isnan({0}) ? {0} : {1}",
-}
+from sim2real.graph.operations import spelling
 
 
 def number(value: float) -> str:
@@ -94,6 +74,6 @@ class _Writer:
             terms = [
                 f"{a}[{'i' if sizes[k] > 1 else 0}]" for a, k in zip(arrays, args, strict=True)
             ]
-            form = _FORMS.get(operation) or f"{_CALLS[operation]}({', '.join(['{}'] * len(args))})"
+            form = spelling(operation, "c")
             place = f"for (long i = 0; i < {size}; i++) {name}[i]" if size > 1 else f"{name}[0]"
             self.lines.append(f"{place} = {form.format(*terms)};")

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sim2real.export.c_code import initializer, number, statements
-from sim2real.export.program import Program, Rewrites
+from sim2real.export.program import Program
 from sim2real.version import __version__
 
 MARK = b"/* A policy exported by sim2real"
-REWRITES: Rewrites = {}
-
 _FILE = """\
 {mark} {version}. Exporting again replaces this file.
  *

@@ -1,7 +1,7 @@
 """Writing a policy in a format."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sim2real.errors import require, unknown
 from sim2real.export import c_file, onnx_model
 from sim2real.export.description import describe
 from sim2real.export.kinds import KINDS, fits_single
+from sim2real.export.program import Language
 from sim2real.export.step import keep_single_within, record_step
 from sim2real.export.wiring import Wiring
 from sim2real.policies import Interface
@@ -35,7 +36,7 @@ def write_policy(
     )
     _check_place(file)
     with np.errstate(all="ignore"):  # constants are computed now, also in a discarded branch
-        program = record_step(policy, interface, wiring, raw, FORMATS[format].REWRITES)
+        program = record_step(policy, interface, wiring, raw, cast(Language, format))
     # Differences of readings, commands that add up and levels need the digits of a float64.
     exact = wiring and any(a.increment or a.slew or a.levels for a in wiring.actions)
     single = format == "onnx" and not raw and not exact and fits_single(policy)

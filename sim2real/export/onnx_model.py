@@ -7,8 +7,8 @@ import numpy as np
 
 from sim2real import storage
 from sim2real.errors import InputError
-from sim2real.export.program import Program, Rewrites
-from sim2real.math import Value, cos, maximum, minimum, pi, sin, where
+from sim2real.export.program import Program
+from sim2real.graph.operations import is_test, spelling
 from sim2real.version import __version__
 
 OPSET, IR_VERSION = 17, 8
@@ -16,35 +16,6 @@ OPSET, IR_VERSION = 17, 8
 
 MARK = b"\x12\x08sim2real"
 """The producer's name, as it is encoded at the start of a model."""
-
-_NATIVE = {
-    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg",
-    "absolute": "Abs", "sin": "Sin", "cos": "Cos", "exp": "Exp", "log": "Log", "sqrt": "Sqrt",
-    "tanh": "Tanh", "floor": "Floor", "rint": "Round", "minimum": "Min", "maximum": "Max",
-    "power": "Pow",
-}  # fmt: skip
-_TESTS = {
-    "less": "Less", "less_equal": "LessOrEqual", "greater": "Greater",
-    "greater_equal": "GreaterOrEqual", "equal": "Equal",
-}  # fmt: skip
-
-
-def _arctan2(y: Value, x: Value) -> Value:
-    # onnxruntime has Atan in float32 only. One Newton step restores the other digits.
-    small, large = minimum(abs(x), abs(y)), maximum(abs(x), abs(y))
-    ratio = where(small == large, large != 0, small / large)
-    rough = x.tape.apply("rough_arctan", ratio)
-    angle = rough + (ratio * cos(rough) - sin(rough)) / (cos(rough) + ratio * sin(rough))
-    angle = where(abs(y) > abs(x), pi / 2 - angle, angle)
-    angle = where(x + 1 / x < 0, pi - angle, angle)  # the reciprocal tells -0.0 from 0.0
-    return angle * where(y + 1 / y < 0, -1, 1)
-
-
-REWRITES: Rewrites = {
-    "tan": lambda x: sin(x) / cos(x),
-    "arctan": lambda x: _arctan2(x, x.tape.lift(1.0)),
-    "arctan2": _arctan2,
-}
 
 
 def render(program: Program, about: Mapping[str, Any]) -> bytes:
@@ -118,13 +89,14 @@ class _Graph:
             return node("GatherND", first, node("Cast", *rest, to=types.INT64))
         if operation == "where":
             return self._where(*names)
+        operator = spelling(operation, "onnx")
         if operation == "fmod":
-            return node("Mod", *names, fmod=1)
+            return node(operator, *names, fmod=1)
         if operation == "rough_arctan":
-            return node("Cast", node("Atan", node("Cast", first, to=types.FLOAT)), to=self.element)
-        if operation in _TESTS:
-            return node("Cast", node(_TESTS[operation], *names), to=self.element)
-        return node(_NATIVE[operation], *names)
+            names = [node("Cast", first, to=types.FLOAT)]
+        elif not is_test(operation):
+            return node(operator, *names)
+        return node("Cast", node(operator, *names), to=self.element)
 
     def _where(self, condition: str, if_true: str, if_false: str) -> str:
         # onnxruntime's Where turns -0.0 into 0.0 in its first branch, which would flip an arctan2.

@@ -7,45 +7,28 @@ themselves onto it. A value of size 1 broadcasts against a longer one.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.graph import Expr, Graph, Node, Tape, arguments
-from sim2real.math import Value, floor, maximum, where
+from sim2real.graph.operations import spelling
+from sim2real.math import Value
 
-Rewrites: TypeAlias = Mapping[str, Callable[..., Value]]
-"""Operations that a format lacks, in terms of those that it has."""
-
-
-def _floor_divide(a: Expr, b: Expr) -> Value:
-    # NumPy's way, by the exact remainder: 1 // 0.1 is 9, where floor(1 / 0.1) is 10.
-    rest = a.tape.apply("fmod", a, b)
-    near = (a - rest) / b - (rest != 0) * ((b < 0) != (rest < 0))
-    whole = floor(near) + (near - floor(near) > 0.5)
-    return where(b == 0, a / b, where(near == 0, 0 * (a / b), whole))
-
-
-_SHARED: Rewrites = {
-    "floor_divide": _floor_divide,
-    "sign": lambda x: where(x == x, (x > 0) - (x < 0), x),
-    "not_equal": lambda a, b: 1 - (a == b),
-    "logical_not": lambda a: a == 0,
-    "logical_and": lambda a, b: (a != 0) * (b != 0),
-    "logical_or": lambda a, b: maximum(a != 0, b != 0),
-}
+Language: TypeAlias = Literal["c", "onnx"]
+"""A column of the table of operations."""
 
 
 class Program(Tape):
-    """Beside a graph's operations it has `fmod`, `affine`, `part`, `join` and `row`."""
+    """Beside a graph's operations it has `affine`, `part`, `join` and `row`."""
 
     limit = sys.maxsize
 
-    def __init__(self, rewrites: Rewrites) -> None:
+    def __init__(self, language: Language) -> None:
         super().__init__()
-        self._rewrites = {**_SHARED, **rewrites}
+        self._language = language
         self.sizes: dict[int, int] = {}
         self.constants: dict[int, Array] = {}
         self.inputs: dict[str, Expr] = {}
@@ -72,8 +55,8 @@ class Program(Tape):
 
     def apply(self, operation: str, *args: Value) -> Expr:
         values = [self.lift(arg) for arg in args]
-        if operation in self._rewrites:
-            return self._rewrites[operation](*values)
+        if callable(formula := spelling(operation, self._language)):
+            return formula(*values)
         return self._record(max(map(self.size, values)), operation, *values)
 
     def evaluate(self, graph: Graph, values: Mapping[str, Value]) -> Expr:
@@ -123,7 +106,7 @@ class Program(Tape):
 
     def operations(self) -> list[tuple[int, Node]]:
         """Those that the outputs need, in order, each with its index."""
-        needed = self.needed_for([x.index for x in self.outputs.values()], stop=lambda _: False)
+        needed = self.needed_for([x.index for x in self.outputs.values()])
         return [(index, self.nodes[index]) for index in needed if arguments(self.nodes[index])]
 
     def _record(self, size: int, operation: str, *args: Value) -> Expr:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2real.env.signal_path import filtered
 from sim2real.export.kinds import KINDS
-from sim2real.export.program import Program, Rewrites
+from sim2real.export.program import Language, Program
 from sim2real.export.wiring import Wiring
 from sim2real.graph import Expr
 from sim2real.math import Value, clip
@@ -14,10 +14,10 @@ from sim2real.policies import Interface
 
 
 def record_step(
-    policy: Any, interface: Interface, wiring: Wiring | None, raw: bool, rewrites: Rewrites
+    policy: Any, interface: Interface, wiring: Wiring | None, raw: bool, language: Language
 ) -> Program:
     """Without a wiring it ends at the action."""
-    p = Program(rewrites)
+    p = Program(language)
     previous: dict[str, Expr] = {}
     slots: dict[str, Expr] = {}
     for a in wiring.actions if wiring else ():

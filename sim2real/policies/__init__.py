@@ -1,4 +1,4 @@
-"""What acts on a robot. Nothing here needs torch, numba or the env's code."""
+"""What acts on a robot. Nothing here needs torch, LLVM or the env's code."""
 
 from sim2real.policies.files import load_policy, save_policy
 from sim2real.policies.interface import Interface, Policy

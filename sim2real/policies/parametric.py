@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.env.levels import nearest
-from sim2real.env.scalar import scalar
 from sim2real.errors import require, unknown
 from sim2real.graph import Graph, Tape
+from sim2real.graph.scalar import scalar
 from sim2real.math import Value, clip, tanh
 from sim2real.policies import views
 from sim2real.policies.interface import Interface, Policy, Stateless

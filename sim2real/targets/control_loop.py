@@ -9,10 +9,10 @@ import numpy as np
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.env import signal_path as path
-from sim2real.env.scalar import scalar
 from sim2real.episodes import Episode, Outcome
 from sim2real.errors import InputError
 from sim2real.graph import Tape
+from sim2real.graph.scalar import scalar
 from sim2real.policies import Policy
 
 Values: TypeAlias = dict[str, float]

@@ -69,6 +69,11 @@ def _outputs(model: Any) -> Iterator[Channel]:
             yield Channel(name, "m", "site_xpos", 3 * index + k, stage=1)
 
 
+def sensor_of(model: Any, entry: int) -> int:
+    """The sensor that writes this entry of `sensordata`."""
+    return int(np.searchsorted(model.sensor_adr, entry, "right")) - 1
+
+
 def _entries(name: str, count: int) -> list[str]:
     suffixes = {3: "xyz", 4: "wxyz"}.get(count, range(count))
     return [name] if count == 1 else [f"{name}_{suffix}" for suffix in suffixes]

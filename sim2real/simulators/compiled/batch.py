@@ -1,6 +1,7 @@
 """The arrays of some blocks of simulations, and the calls that advance them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -9,83 +10,119 @@ from numpy.typing import NDArray
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
+from sim2real.simulators.compiled.cache import load_kernel
 from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint
-from sim2real.simulators.compiled.program import LANES
 from sim2real.simulators.protocol import Rollouts
 from sim2real.simulators.setup import Setup
 from sim2real.threads import spread
 
 
+class Kernel:
+    """A blueprint of `env` with its machine code."""
+
+    def __init__(self, env: Env, blueprint: Blueprint) -> None:
+        self.env, self.blueprint, self.function = env, blueprint, load_kernel(blueprint.source)
+
+    def keys(self, kind: str) -> list[Any]:
+        return [key for key in self.blueprint.slots if isinstance(key, tuple) and key[0] == kind]
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Those of a domain array that it reads."""
+        return [self.env.columns[name] for _, name in self.keys("parameter")]
+
+    @cached_property
+    def entries(self) -> list[Any]:
+        """The (field, index) of each entry of a MuJoCo model that it reads."""
+        return [key[1:] for key in self.keys("model")]
+
+    @cached_property
+    def constant_rows(self) -> list[int]:
+        """The rows for the `columns`, and then for the `entries`."""
+        return [self.blueprint.slots[k] for k in (*self.keys("parameter"), *self.keys("model"))]
+
+    @cached_property
+    def noises(self) -> list[int]:
+        names = [*(a.name for a in self.env.actions), *(state.name for state in self.env.measured)]
+        return [self.env.columns[f"{name}_noise"] for name in names]
+
+
 class Batch:
-    """Lane l simulates row `rows[l]` of the setup, in its variant `variants[l]`."""
+    """Lane l simulates row `rows[l]` of the setup, in its variant `variants[l]`.
+
+    `constants` has a row for each of the setup's domains, with the kernel's `constant_rows`.
+    """
 
     def __init__(
         self,
-        env: Env,
-        blueprint: Blueprint,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         setup: Setup,
+        constants: NDArray[np.float32],
         rows: NDArray[np.intp],
         variants: NDArray[np.intp],
         recorded_steps: int | None = None,
     ) -> None:
-        self._env, self._blueprint, self._kernel, self._setup = env, blueprint, kernel, setup
-        self.size, self.time, self._fresh = len(rows), 0, True
-        self._blocks = -(-self.size // LANES)
+        env, blueprint = kernel.env, kernel.blueprint
+        self._kernel, self._slots, self._setup = kernel, blueprint.slots, setup
+        self.size, self.time, self._fresh, self._width = len(rows), 0, True, blueprint.lanes
+        self._blocks = -(-self.size // self._width)
         # Spare lanes repeat the last simulation, so that they end when it does.
-        self._lanes = np.minimum(np.arange(self._blocks * LANES), self.size - 1)
+        self._lanes = np.minimum(np.arange(self._blocks * self._width), self.size - 1)
         rows, variants = rows[self._lanes], variants[self._lanes]
 
-        self._work = _aligned((self._blocks, len(blueprint.slots), LANES))
-        first_parameter = ("parameter", next(iter(env.nominal)))
-        self._put(first_parameter, setup.domains, variants if setup.substeps else rows)
+        self._work = _aligned((self._blocks, len(self._slots), self._width))
+        domains = variants if setup.substeps else rows
+        self._work[:, kernel.constant_rows] = self._by_block(constants.take(domains, axis=0))
         self._put(("state", env.states[0].name), setup.starts, rows)
         self._put(("command", env.actions[0].name), setup.before[:, -1], rows)
-        self._work[:, blueprint.slots["dt",]] = setup.dt
-        if ("key",) in blueprint.slots:
+        for key, value in {"dt": setup.dt, "substeps": setup.substeps}.items():
+            if (key,) in self._slots:
+                self._work[:, self._slots[key,]] = value
+        if ("key",) in self._slots:
             self._put(("key",), setup.keys[:, None], rows)
-        if setup.substeps:
-            self._work[:, blueprint.slots["substeps",]] = setup.substeps
         if setup.weights is not None and setup.weights.size:
             self._put(("weight", 0), setup.weights, variants)
 
-        most = dict(zip(env.nominal, setup.domains.max(axis=0).tolist(), strict=True))
-        self._noisy = any(value for name, value in most.items() if name.endswith("_noise"))
-        length = 1 << int(most["action_delay"] / setup.dt + 3).bit_length()
+        self._noisy = bool(setup.domains[:, kernel.noises].any())
+        delay = setup.domains[:, env.columns["action_delay"]].max()
+        length = 1 << int(delay / setup.dt + 3).bit_length()
         earlier = np.maximum(np.arange(-length, 0), -setup.before.shape[1])
-        self._ring = _by_block(setup.before[:, earlier].take(rows, axis=0))
-        self._feed, self._goals = _by_block(setup.feed[rows]), _by_block(setup.inputs[rows])
+        self._ring = self._series(setup.before[:, earlier], rows)
+        self._feed, self._goals = self._series(setup.feed, rows), self._series(setup.inputs, rows)
         trace_rows = 0 if recorded_steps is None else recorded_steps // setup.every + 1
-        self._trace = _aligned((self._blocks, trace_rows, len(blueprint.channels), LANES))
+        self._trace = _aligned((self._blocks, trace_rows, len(blueprint.channels), self._width))
+        self._scratch: list[NDArray[np.float32]] = []
+        self._locate()
 
     def advance(self, steps: int, threads: int = 1) -> None:
         """Zero steps at the start just take the first observation."""
-        arrays = (self._work, self._ring, self._feed, self._goals, self._trace)
-        addresses = [(array.ctypes.data, array[0].nbytes) for array in arrays]
-        share = -(-self._blocks // threads)
+        ends = [array.shape[1] - 1 for array in (self._ring, self._feed, self._goals)]
+        settings = [self._noisy, self._fresh, self._setup.substeps, self._setup.every]
+        integers = [self.time, self.time + steps, *ends, *settings, self._trace.size > 0]
+        table = np.array([0, self._blocks, *self._addresses, *integers], np.int64)
+        threads = min(threads, self._blocks)
+        while len(self._scratch) < threads:
+            self._scratch.append(_aligned((self._kernel.blueprint.scratch_rows, self._width)))
 
-        def run(first: int) -> None:
-            self._kernel(
-                *(address + first * size for address, size in addresses),
-                *(size // 4 for _, size in addresses),
-                *(min(share, self._blocks - first), LANES, self.time, self.time + steps),
-                *(arrays[1].shape[1] - 1, arrays[2].shape[1], arrays[3].shape[1]),
-                *(self._noisy, self._fresh, self._setup.substeps, self._setup.every),
-            )
+        def run(scratch: NDArray[np.float32]) -> None:
+            self._kernel.function(table.ctypes.data, scratch.ctypes.data)
 
-        spread(run, range(0, self._blocks, share), threads)
+        spread(run, self._scratch[:threads], threads)
         self.time, self._fresh = self.time + steps, False
 
     def request(self, actions: Array) -> None:
-        self._feed = _by_block(actions[self._lanes, None])
+        self._feed[:, 0] = self._by_block(actions[self._lanes])
 
     def adopt(self, lanes: NDArray[np.intp], other: "Batch") -> None:
         """Put the simulations of a batch that has taken no step in place of those in `lanes`."""
         held, needed = self._ring.shape[1], other._ring.shape[1]
         if needed > held:  # lengths are powers of two, so every command keeps its place in time
-            self._ring = np.tile(self._ring, (1, needed // held, 1, 1))
-        blocks, places = np.divmod(lanes, LANES)
-        theirs, at = np.divmod(np.arange(other.size), LANES)
+            longer = _aligned((self._blocks, needed, *self._ring.shape[2:]))
+            longer[:] = np.tile(self._ring, (1, needed // held, 1, 1))
+            self._ring = longer
+            self._locate()
+        blocks, places = np.divmod(lanes, self._width)
+        theirs, at = np.divmod(np.arange(other.size), self._width)
         self._work[blocks, ..., places] = other._work[theirs, ..., at]
         self._goals[blocks, ..., places] = other._goals[theirs, ..., at]
         self._ring[blocks, ..., places] = other._ring[theirs, :1, :, at]  # all its rows are alike
@@ -93,44 +130,48 @@ class Batch:
 
     def read_all(self, kind: str, names: Sequence[str]) -> Array:
         """(simulations, names) values from adjacent slots."""
-        first = self._blueprint.slots[kind, names[0]]
+        first = self._slots[kind, names[0]]
         values = self._work[:, first : first + len(names)].transpose(0, 2, 1)
         return values.astype(float, order="C").reshape(-1, len(names))[: self.size]
 
     def read(self, *key: str) -> Array:
-        return self._work[:, self._blueprint.slots[key]].ravel()[: self.size].astype(float)
+        return self._work[:, self._slots[key]].ravel()[: self.size].astype(float)
 
     def results(self, steps: int) -> Rollouts:
         """The outcome of episodes that were meant to last `steps`."""
         status, taken = self.read("status"), self.read("steps").astype(np.int64)
-        returns = self.read("return") + self._env.failure_reward * (steps - taken)
+        returns = self.read("return") + self._kernel.env.failure_reward * (steps - taken)
         trace = {}
         if self._trace.size:
             times = np.arange(0, steps + 1, self._setup.every)
             values = self._trace.transpose(2, 0, 3, 1).reshape(-1, len(self._lanes), len(times))
             gone = times > (taken - (status == DIVERGED))[:, None]
             series = np.where(gone, np.nan, values[:, : self.size].astype(float))
-            trace = dict(zip(self._blueprint.channels, series, strict=True))
+            trace = dict(zip(self._kernel.blueprint.channels, series, strict=True))
         return Rollouts(returns, taken, status != 0, status == DIVERGED, trace)
 
-    def _put(self, first: tuple[Any, ...], table: NDArray[Any], rows: NDArray[np.intp]) -> None:
+    def _locate(self) -> None:
+        arrays = (self._work, self._ring, self._feed, self._goals, self._trace)
+        self._addresses = [n for array in arrays for n in (array.ctypes.data, array[0].nbytes)]
+
+    def _by_block(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A view of (lanes, ...) values as (blocks, ..., lanes of a block)."""
+        return np.moveaxis(values.reshape(self._blocks, self._width, *values.shape[1:]), 1, -1)
+
+    def _put(self, first: Hashable, table: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """Fill adjacent slots, from `first` on, with the columns of `table`."""
-        start, lanes = (
-            self._blueprint.slots[first],
-            table.take(rows, axis=0).reshape(self._blocks, LANES, -1),
-        )
-        self._work[:, start : start + table.shape[1]] = lanes.transpose(0, 2, 1)
+        start = self._slots[first]
+        self._work[:, start : start + table.shape[1]] = self._by_block(table.take(rows, axis=0))
+
+    def _series(self, table: Array, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        series = _aligned((self._blocks, *table.shape[1:], self._width))
+        series[:] = self._by_block(table.take(rows, axis=0))
+        return series
 
 
 def _aligned(shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+    """Zeros that start on a cache line, as the kernel's loads and stores need."""
     size = prod(shape)
     spare = np.zeros(size + 16, np.float32)
     skip = -spare.ctypes.data % 64 // 4
     return spare[skip : skip + size].reshape(shape)
-
-
-def _by_block(values: Array) -> NDArray[np.float32]:
-    """(lanes, rows, columns) to the kernel's (blocks, rows, columns, LANES)."""
-    blocks = values.reshape(len(values) // LANES, LANES, *values.shape[1:])
-    return np.ascontiguousarray(blocks.transpose(0, 2, 3, 1), np.float32)

@@ -1,7 +1,4 @@
-"""Compiled kernels, kept on disk as object files under a hash of all that went into them.
-
-numba's own cache is a pickle, and would miss an edit to a function that it had inlined.
-"""
+"""Compiled kernels, kept on disk as object files under a hash of all that went into them."""
 
 import ctypes
 import hashlib
@@ -10,8 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import version
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,59 +15,44 @@ import platformdirs
 
 from sim2real import storage
 from sim2real.errors import StorageError
-from sim2real.simulators.compiled.kernel import ARRAYS, INTEGERS
+from sim2real.simulators.compiled import build
+from sim2real.simulators.compiled.host import host
 
 MAX_KERNELS = 500
 
 _LLVM_LOCK = threading.Lock()
-_SIGNATURE = ctypes.CFUNCTYPE(
-    None, *[ctypes.c_void_p] * len(ARRAYS), *[ctypes.c_int64] * (len(ARRAYS) + len(INTEGERS))
-)
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SIM2REAL_CACHE") or platformdirs.user_cache_dir("sim2real"))
 
 
-@cache
+@lru_cache(64)
 def load_kernel(source: str) -> Callable[..., None]:
     """The kernel as a C function, which releases the interpreter's lock while it runs."""
     from llvmlite import binding as llvm
 
     with _LLVM_LOCK:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
-        features = llvm.get_host_cpu_features().flatten()
-        machine = llvm.Target.from_triple(triple).create_target_machine(
-            cpu=cpu, features=features, opt=3, jit=True
-        )
-        tools = [
-            Path(__file__).with_name(f).read_text("utf-8") for f in ("intrinsics.py", "build.py")
-        ]
-        key = storage.digest(
-            [source, tools, version("numba"), version("llvmlite"), triple, cpu, features]
-        )
-        code = _machine_code(source, f"kernel_{key}", machine)
+        machine, text = host().machine(), hashlib.sha256(source.encode()).hexdigest()
+        key = storage.digest([text, llvm.llvm_version_info, *host()])
+        code = _machine_code(source, cache_folder() / f"kernel_{key}.bin", machine)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        function: Any = _SIGNATURE(engine.get_function_address(f"kernel_{key}"))
+        function: Any = _SIGNATURE(engine.get_function_address("kernel"))
     function.engine = engine  # the code lives as long as its engine
     return function
 
 
-def _machine_code(source: str, symbol: str, machine: Any) -> bytes:
+def _machine_code(source: str, file: Path, machine: Any) -> bytes:
     """A file starts with the checksum of its rest. A damaged one is built again, never run."""
-    file = cache_folder() / f"{symbol}.bin"
     with suppress(OSError):
         data = file.read_bytes()
         if data[:32] == hashlib.sha256(data[32:]).digest():
             return data[32:]
 
-    from sim2real.simulators.compiled.build import build
-
-    code = build(source, symbol, machine)
+    code = build.build(source, machine)
     try:
         storage.write_bytes(file, hashlib.sha256(code).digest() + code)
     except StorageError:

@@ -1,112 +1,232 @@
-"""Writing a kernel's source as a series of loops that LLVM can vectorise.
+"""A kernel as a list of statements on vectors, each entry of which is one simulation (a lane).
 
-Simulations run side by side as the lanes of a block. Each quantity has a slot of `LANES` floats in
-one work array, at an offset known when compiling, so the compiler can prove that a loop over lanes
-has no dependences. Only numbers go into the source; no name or text of a user does.
+All lanes of a block take every branch together. A branch or an early exit may therefore only skip
+work that would change nothing, and then no simulation depends on its neighbours.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from __future__ import annotations
 
-from sim2real.graph import Expr, Tape, arguments
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from sim2real.errors import InputError
+from sim2real.graph import Expr, Node, arguments
+from sim2real.graph.folding import FoldingTape
+from sim2real.graph.operations import spelling
 from sim2real.math import Value
 
-LANES = 64
+WORK, SCRATCH = "work", "scratch"
+"""The arrays of a block's lasting values, and of a thread's passing ones."""
 
-_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+
+@dataclass(frozen=True)
+class Index:
+    """A whole number that all lanes share: an argument, a counter, or a formula of those."""
+
+    operation: str
+    """An instruction of LLVM on two `operands`, or with none the name of an argument or counter."""
+    operands: tuple[Index | int, ...] = ()
+
+    def __add__(self, other: Index | int) -> Index:
+        return Index("add", (self, other))
+
+    def __mul__(self, other: Index | int) -> Index:
+        return Index("mul", (self, other))
+
+    def __floordiv__(self, other: Index | int) -> Index:
+        return Index("sdiv", (self, other))
+
+    def __mod__(self, other: Index | int) -> Index:
+        return Index("srem", (self, other))
+
+    def __and__(self, other: Index | int) -> Index:
+        return Index("and", (self, other))
+
+    def at_most(self, other: Index | int) -> Index:
+        return Index("smin", (self, other))
 
 
-class Program(Tape):
-    """Whatever depends on fixed slots alone is computed once per episode, not once per step."""
+class Cell(NamedTuple):
+    """The row of `array` that lies `offset` rows after the one named `key`, or after its start."""
 
-    limit = 200_000
+    array: str
+    key: Hashable = None
+    offset: Index | int = 0
+    per_lane: tuple[int, int] | None = None
+    """For reading only: a node and a stride, whose product each lane adds to the row."""
+
+
+class Store(NamedTuple):
+    cell: Cell
+    node: int
+
+
+class Control(NamedTuple):
+    kind: Literal["when", "end when", "repeat", "end repeat", "leave unless", "call"]
+    node: int | None = None
+    """A condition, which holds if it does in any lane."""
+    operands: tuple[Any, ...] = ()
+    """A loop's counter, start and stop, or the number of the routine to call."""
+
+
+Statement: TypeAlias = int | Store | Control | list[Any]
+"""A node to compute, a store, a step of control, or statements that were filled in later."""
+
+
+class TooLarge(InputError):
+    """A program has grown past `Program.limit`."""
+
+
+class Variable(NamedTuple):
+    code: Program
+    cell: Cell
+
+    def get(self) -> Value:
+        """What it holds at this point of the program."""
+        return self.code.read(self.cell)
+
+    def set(self, value: Value) -> None:
+        self.code.statements.append(Store(self.cell, self.code.lift(value).index))
+
+
+class Program(FoldingTape):
+    """Whatever follows from `given` values alone goes to the `prologue`, run once per episode.
+
+    Only numbers go into a program; no name or text of a user does.
+    """
+
+    limit = 300_000
 
     def __init__(self) -> None:
         super().__init__()
-        self.slots: dict[Hashable, int] = {}
-        self._lines: list[str] = []
-        self._depth = 0
-        self._fixed: set[int] = set()
-        self._hoisted: dict[int, Expr] = {}
+        self.statements: list[Statement] = []
+        self.prologue: list[Statement] = []
+        self.routines: list[list[Statement]] = []
+        self.slots: dict[Hashable, None] = {}
+        """The rows of the work array that exist whether or not they are used, in order."""
+        self.fixed: set[int] = set()
+        self._scope: list[Node] = []
+        self._serial = count()
 
     def add(self, *node: Any) -> Expr:
-        if node[0] == "divide" and node[1] not in self._fixed and node[2] in self._fixed:
-            return Expr(self, node[1]) * (1 / Expr(self, node[2]))
+        if node in self._index:
+            return Expr(self, self._index[node])
+        if len(self.nodes) == self.limit:
+            raise TooLarge(f"the kernel would take more than {self.limit:,} operations.")
         expr, args = super().add(*node), arguments(node)
-        if node[0] == "constant" or (args and self._fixed.issuperset(args)):
-            self._fixed.add(expr.index)
+        if node[0] == "constant" or node[-1] == "given" or (args and self.fixed.issuperset(args)):
+            self.fixed.add(expr.index)
+            self.prologue.append(expr.index)
+        else:
+            self._scope.append(node)
+            self.statements.append(expr.index)
         return expr
 
-    def reserve(self, key: Hashable, count: int) -> int:
-        """The first of `count` adjacent slots, which are `slot(key, 0)` and so on."""
-        for n in range(count):
-            self.slot(key, n)
-        return self.slots[key, 0]
+    def record(self, operation: str, values: list[Expr]) -> Expr:
+        if callable(formula := spelling(operation, "llvm")):
+            return self.lift(formula(*values))
+        if operation == "divide" and [v.index in self.fixed for v in values] == [False, True]:
+            return values[0] * (1 / values[1])
+        return super().record(operation, values)
 
-    def slot(self, *key: Hashable, fixed: bool = False) -> Expr:
-        expr = self.cell("work", str(self.slots.setdefault(key, len(self.slots))))
-        if fixed:
-            self._fixed.add(expr.index)
-        return expr
+    def given(self, *key: Hashable) -> Expr:
+        """A value that the caller puts into the work array before an episode, if it is used."""
+        return self.add("read", Cell(WORK, key), "given")
 
-    def cell(self, array: str, row: str, lane: str = "i") -> Expr:
-        """This lane's entry in a row of one of the kernel's arrays. `row` is code."""
-        return self.add("read", f"{array}[({row}) * {LANES} + {lane}]")
+    def slot(self, *key: Hashable) -> Variable:
+        """A lasting variable that starts at 0. Those made one after another are adjacent."""
+        self.slots[key] = None
+        return Variable(self, Cell(WORK, key))
 
-    def scalar(self, code: str) -> Expr:
-        """A value that all lanes share, such as a loop counter."""
-        return self.add("read", code)
+    def variable(self, start: Value) -> Variable:
+        """A variable of the present scope."""
+        variable = Variable(self, Cell(SCRATCH, next(self._serial)))
+        variable.set(start)
+        return variable
 
-    def line(self, code: str) -> None:
-        self._lines.append("    " * self._depth + code)
+    def row(self, array: str, offset: Index | int, key: Hashable = None) -> Variable:
+        return Variable(self, Cell(array, key, offset))
+
+    def read(self, cell: Cell) -> Expr:
+        return self.add("read", cell, next(self._serial))
+
+    def gather(self, array: str, row: Value, stride: int, offset: int) -> Expr:
+        """Each lane's entry in its own row `row * stride + offset`."""
+        return self.read(Cell(array, None, offset, (self.lift(row).index, stride)))
+
+    def shared(self, index: Index | int) -> Value:
+        """A whole number in every lane."""
+        return self.add("read", index) if isinstance(index, Index) else self.lift(index)
 
     @contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        self.line(f"{header}:")
-        self._depth += 1
-        yield
-        self._depth -= 1
+    def when(self, condition: Value) -> Iterator[None]:
+        """Run the body if the condition holds in any lane.
 
-    def stage(self, assignments: Iterable[tuple[Expr, Value]], hoist: bool = True) -> None:
-        """One loop over the lanes. All values are computed before any is stored."""
-        pairs = [(self.code(target), self.lift(value).index) for target, value in assignments]
-        if not pairs:
+        What it computes may be used later, under the very same condition.
+        """
+        if self.number(condition):
+            yield
             return
+        with self._within(Control("when", self.lift(condition).index), Control("end when")):
+            yield
 
-        def hoisted(index: int) -> bool:
-            return hoist and index in self._fixed and bool(arguments(self.nodes[index]))
+    @contextmanager
+    def repeat(self, stop: Index | int, start: Index | int = 0) -> Iterator[Index]:
+        counter = Index(f"counter{next(self._serial)}")
+        with self._within(Control("repeat", None, (counter, start, stop)), Control("end repeat")):
+            yield counter
 
-        with self.block("for i in range(lanes)"):
-            for index in self.needed_for((root for _, root in pairs), stop=hoisted):
-                if hoisted(index):
-                    self._hoisted[index] = self.slot("hoisted", index)
-                    self.line(f"v{index} = {self.code(self._hoisted[index])}")
-                elif self.nodes[index][0] != "constant":
-                    self.line(f"v{index} = {self.code(Expr(self, index))}")
-            for target, root in pairs:
-                self.line(f"{target} = v{root}")
+    def leave_unless(self, condition: Value) -> None:
+        """End the innermost loop if the condition holds in no lane."""
+        self.statements.append(Control("leave unless", self.lift(condition).index))
 
-    def code(self, expr: Expr) -> str:
-        kind, *args = self.nodes[expr.index]
-        if kind == "read":
-            return str(args[0])
-        if kind in _INFIX:
-            return f"v{args[0]} {_INFIX[kind]} v{args[1]}"
-        return f"{kind}({', '.join(f'v{arg}' for arg in args)})"
+    @contextmanager
+    def routine(self) -> Iterator[Control]:
+        """Statements to `call` from several places. They share only slots and given values."""
+        outer, self.statements = self.statements, []
+        self.routines.append(self.statements)
+        with self._within([], []):
+            yield Control("call", None, (len(self.routines) - 1,))
+        self.statements = outer
 
-    def source(self, parameters: Iterable[str], arrays: Iterable[str]) -> str:
-        """A module whose `kernel` runs the stages on one block after another."""
-        body, self._lines = self._lines, []
-        for array in arrays:
-            self.line(f"{array} = shifted({array}_start, block * {array}_size)")
-        with self.block("if fresh"):
-            self.line("pass")
-            self.stage([(slot, Expr(self, i)) for i, slot in self._hoisted.items()], hoist=False)
-        constants = [
-            f"v{index} = float32('{node[1]!r}')"
-            for index, node in enumerate(self.nodes)
-            if node[0] == "constant"
-        ]
-        head = [f"def kernel({', '.join(parameters)}):", "    for block in range(blocks):"]
-        return "\n".join([*constants, *head, *(" " * 8 + line for line in self._lines + body), ""])
+    def call(self, routine: Control) -> None:
+        self.statements.append(routine)
+
+    @contextmanager
+    def _within(self, opening: Statement, closing: Statement) -> Iterator[None]:
+        """The body may not run, so nothing after it is merged with its nodes."""
+        outer, self._scope = self._scope, []
+        self.statements.append(opening)
+        yield
+        self.statements.append(closing)
+        for node in self._scope:
+            del self._index[node]
+        self._scope = outer
+
+
+class Sums:
+    """Totals by key, to which branches can add. All are 0 at the point where this is made."""
+
+    def __init__(self, code: Program) -> None:
+        self._code = code
+        self._zeros: list[Statement] = []
+        self._totals: dict[Hashable, Variable] = {}
+        code.statements.append(self._zeros)
+
+    def add(self, key: Hashable, value: Value) -> None:
+        code = self._code
+        if code.number(value) == 0:
+            return
+        if key not in self._totals:
+            self._totals[key] = code.variable(0.0)
+            self._zeros.append(code.statements.pop())
+        self._totals[key].set(self._totals[key].get() + value)
+
+    def __getitem__(self, key: Hashable) -> Value:
+        return self._totals[key].get() if key in self._totals else 0.0
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._totals)

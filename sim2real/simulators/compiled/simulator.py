@@ -1,5 +1,6 @@
-"""The simulator of envs that are given as equations."""
+"""The simulator that runs an env's equations or its MJCF model in a compiled kernel."""
 
+import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from math import prod
@@ -9,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim2real.domain.space import Array
-from sim2real.env import Env
+from sim2real.env import Env, Mjcf
 from sim2real.errors import require
 from sim2real.policies import Formula, Network, Parametric, Policy
 from sim2real.policies.interface import Stateless
-from sim2real.simulators.compiled.batch import Batch
-from sim2real.simulators.compiled.cache import load_kernel
-from sim2real.simulators.compiled.kernel import DIVERGED, Blueprint, Driver, write_kernel
-from sim2real.simulators.compiled.program import LANES
+from sim2real.simulators.compiled.batch import Batch, Kernel
+from sim2real.simulators.compiled.dynamics import Context, Dynamics
+from sim2real.simulators.compiled.equations import Equations
+from sim2real.simulators.compiled.kernel import DIVERGED, Driver, write_kernel
+from sim2real.simulators.compiled.network import kernel_weights
+from sim2real.simulators.compiled.rigid import ModelEntries, RigidBodies, unsupported
 from sim2real.simulators.protocol import Rollouts, Stepper, Transition
 from sim2real.simulators.setup import Setup, for_episodes, for_replay, shaped
 from sim2real.threads import available
@@ -24,17 +27,30 @@ from sim2real.threads import available
 PIECE_FLOATS = 2**20
 """Work is cut into pieces of about this many floats a thread, which bounds its memory."""
 
+WORTH_THREADS = 3e-4
+"""Seconds. A shorter step of a `Stepper` is over before another thread has woken."""
+
 
 class CompiledSimulator:
     """See `Simulator` for the methods. Results do not depend on the number of threads.
 
     Networks and formulas run inside the kernel. Any other policy is called once per step.
+    Of an MJCF model's contacts it has only those with planes, and it does not check whether the
+    others matter: `choose_engine` does. A model that does not compile raises an `InputError`.
     """
 
     def __init__(self, env: Env, threads: int | None = None) -> None:
         self.env, self.threads = env, threads or available()
         self.simulated_steps = self.episodes = self.diverged = 0
-        self._kernels: dict[Hashable, tuple[Blueprint, Callable[..., None]]] = {}
+        self._kernels: dict[Hashable, Kernel] = {}
+        self._dynamics: Callable[[Context], Dynamics] = Equations
+        self._entries = None
+        if isinstance(env.dynamics, Mjcf):
+            reason = unsupported(env, env.dynamics)
+            require(not reason, f"this model does not compile: {reason}. Run it on MuJoCo.")
+            self._dynamics, self._entries = RigidBodies, ModelEntries(env, env.dynamics)
+        else:
+            require(not env.physics, "a Gymnasium env does not compile. Use `simulator_for`.")
 
     def rollout(
         self,
@@ -66,7 +82,7 @@ class CompiledSimulator:
             flat = Stateless(lambda x: many(x.reshape(-1, n, x.shape[1])).reshape(len(x), -1))
             return self._step_through(flat, setup, steps, record, shape)
 
-        setup = replace(setup, weights=_absorb_normaliser(policy, variants).astype(np.float32))
+        setup = replace(setup, weights=kernel_weights(policy, variants).astype(np.float32))
         rollouts = self._run(policy, setup, steps, record, len(variants), shape)
         self.episodes += rollouts.diverged.size
         self.diverged += int(rollouts.diverged.sum())
@@ -89,7 +105,8 @@ class CompiledSimulator:
             self.env, domains, starts, commands, before=before, inputs=inputs, **timing
         )
         count = len(setup.domains)
-        trace = self._run("replay", setup, setup.feed.shape[1], True, count, (count, -1)).trace
+        shape = count, len(setup.starts)
+        trace = self._run("replay", setup, setup.feed.shape[1], True, count, shape).trace
         states = np.stack(list(trace.values()), axis=-1)
         states[:, :, 1:] /= every
         return states
@@ -97,7 +114,7 @@ class CompiledSimulator:
     def start(self, domains: Array, seed: int = 0) -> Stepper:
         return _Stepper(self, for_episodes(self.env, domains, seed))
 
-    def kernel(self, driver: Driver) -> tuple[Blueprint, Callable[..., None]]:
+    def kernel(self, driver: Driver) -> Kernel:
         """The kernel for policies of this shape: from memory, from the cache, or compiled now."""
         key: Hashable = driver
         if isinstance(driver, Network):
@@ -112,9 +129,13 @@ class CompiledSimulator:
         if key not in self._kernels:
             if not isinstance(driver, str):
                 driver.interface.check_fits(self.env)
-            blueprint = write_kernel(self.env, driver)
-            self._kernels[key] = blueprint, load_kernel(blueprint.source)
+            self._kernels[key] = Kernel(self.env, write_kernel(self.env, self._dynamics, driver))
         return self._kernels[key]
+
+    def constants(self, kernel: Kernel, domains: Array) -> NDArray[np.float32]:
+        """What the kernel reads of each domain: parameters, and the entries of a model."""
+        entries = [self._entries.of(domains, kernel.entries)] if self._entries else []
+        return np.hstack([domains[:, kernel.columns], *entries], dtype=np.float32)
 
     def _step_through(
         self, policy: Policy, setup: Setup, steps: int, record: bool, shape: tuple[int, ...]
@@ -138,38 +159,31 @@ class CompiledSimulator:
         self, driver: Driver, setup: Setup, steps: int, record: bool, count: int, shape: Any
     ) -> Rollouts:
         """Each of the setup's `count` variants on every one of its simulations."""
-        blueprint, kernel = self.kernel(driver)
+        kernel = self.kernel(driver)
+        blueprint, constants = kernel.blueprint, self.constants(kernel, setup.domains)
         n, times = len(setup.starts), steps // setup.every + 1
         total = n * count
         per_lane = len(blueprint.slots) + setup.feed[0].size + setup.inputs[0].size
         per_lane += record * times * len(blueprint.channels)
-        blocks = self.threads * (PIECE_FLOATS // (per_lane * LANES) + 1)
+        size = self.threads * (PIECE_FLOATS // (per_lane * blueprint.lanes) + 1) * blueprint.lanes
 
         def piece(first: int) -> Rollouts:
-            variants, rows = np.divmod(np.arange(first, min(first + blocks * LANES, total)), n)
+            variants, rows = np.divmod(np.arange(first, min(first + size, total)), n)
             recorded = steps if record else None
-            batch = Batch(self.env, blueprint, kernel, setup, rows, variants, recorded)
+            batch = Batch(kernel, setup, constants, rows, variants, recorded)
             batch.advance(steps, self.threads)
             return batch.results(steps)
 
-        pieces = [piece(first) for first in range(0, total, blocks * LANES)]
-        fields = [(p.returns, p.steps, p.failed, p.diverged) for p in pieces]
-        returns, taken, failed, diverged = (
-            np.concatenate(parts).reshape(shape) for parts in zip(*fields, strict=True)
-        )
-        trace = {
-            name: np.concatenate([p.trace[name] for p in pieces]).reshape(*shape, times)
-            for name in pieces[0].trace
-        }
-        self.simulated_steps += int(taken.sum())
-        return Rollouts(returns, taken, failed, diverged, trace)
+        rollouts = Rollouts.join([piece(first) for first in range(0, total, size)], shape)
+        self.simulated_steps += int(rollouts.steps.sum())
+        return rollouts
 
 
 class _Stepper:
     def __init__(
         self, owner: CompiledSimulator, setup: Setup, copies: int = 1, recorded: int | None = None
     ) -> None:
-        self._owner = owner
+        self._owner, self._threads = owner, 1
         self.batch = self._begin(setup, copies, recorded)
 
     @property
@@ -190,7 +204,8 @@ class _Stepper:
 
     def _begin(self, setup: Setup, copies: int = 1, recorded: int | None = None) -> Batch:
         owner, rows = self._owner, np.tile(np.arange(len(setup.domains)), copies)
-        batch = Batch(owner.env, *owner.kernel("requests"), setup, rows, rows, recorded)
+        kernel = owner.kernel("requests")
+        batch = Batch(kernel, setup, owner.constants(kernel, setup.domains), rows, rows, recorded)
         batch.advance(0)
         owner.episodes += len(rows)
         return batch
@@ -199,23 +214,10 @@ class _Stepper:
         batch, owner = self.batch, self._owner
         running = batch.read("status") == 0
         batch.request(shaped("actions", actions, (batch.size, len(owner.env.actions)), False))
-        batch.advance(1)
+        start = time.perf_counter()
+        batch.advance(1, self._threads)
+        self._threads = owner.threads if time.perf_counter() - start > WORTH_THREADS else 1
         status = batch.read("status")
         owner.simulated_steps += int(running.sum())
         owner.diverged += int((running & (status == DIVERGED)).sum())
         return Transition(self.observation, batch.read("reward"), status != 0)
-
-
-def _absorb_normaliser(policy: Network | Formula, weights: Array) -> Array:
-    """Fold a network's offset and scale into its first layer, where they cost nothing per step."""
-    if isinstance(policy, Formula):
-        return weights
-    _, inputs, units = next(policy.layers())
-    layer = weights[:, : (inputs + 1) * units].reshape(len(weights), units, -1).copy()
-    layer /= np.append(policy.scale, 1)
-    layer[..., -1] -= np.einsum("kui,i->ku", layer[..., :-1], policy.offset)
-    parts = [layer.reshape(len(weights), -1), weights[:, (inputs + 1) * units :]]
-    if policy.clip:  # as limits on the raw observation, after the weights
-        limits = policy.offset + np.outer([-1, 1], policy.clip * np.abs(policy.scale))
-        parts.append(np.tile(limits.ravel(), (len(weights), 1)))
-    return np.hstack(parts)

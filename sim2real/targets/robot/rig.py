@@ -10,8 +10,8 @@ import numpy as np
 
 from sim2real.env import Action, Env
 from sim2real.env.declarations import ends
-from sim2real.env.scalar import scalar
 from sim2real.errors import InputError, TargetFault, require, unknown
+from sim2real.graph.scalar import scalar
 from sim2real.targets.control_loop import Filter, Values, at_rest
 from sim2real.targets.robot.adapter import Adapter, Safety
 from sim2real.targets.robot.link import Link

@@ -7,30 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sim2real.graph import Graph, Node
+from sim2real.graph.data import Graph, Node
+from sim2real.graph.operations import OPERATIONS
 
 Function: TypeAlias = Callable[[Mapping[str, float]], list[float]]
-
-_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//"}
-_TESTS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
-_TESTS |= {"equal": "==", "not_equal": "!=", "logical_and": "and", "logical_or": "or"}
-_CALLS = {name: name for name in ("sin", "cos", "tan", "exp", "log", "sqrt", "tanh")}
-_CALLS |= {"arctan": "atan", "absolute": "fabs"}
-_SOURCE = {
-    **{name: f"{{0}} {sign} {{1}}" for name, sign in _INFIX.items()},
-    **{name: f"1.0 if {{0}} {sign} {{1}} else 0.0" for name, sign in _TESTS.items()},
-    **{name: f"{call}({{0}})" for name, call in _CALLS.items()},
-    "negative": "-{0}",
-    "logical_not": "0.0 if {0} else 1.0",
-    "where": "{1} if {0} else {2}",
-    "arctan2": "atan2({0}, {1})",
-    "power": "pow({0}, {1})",
-    "sign": "copysign(1.0, {0}) if {0} > 0 or {0} < 0 else fabs({0})",
-    "floor": "copysign(floor({0}), {0})",
-    "rint": "copysign(round({0}), {0})",
-    "minimum": "{0} if {0} < {1} or {0} != {0} else {1}",
-    "maximum": "{0} if {0} > {1} or {0} != {0} else {1}",
-}
 
 
 def scalar(graph: Graph) -> Function:
@@ -60,7 +40,8 @@ def _compiled(nodes: tuple[Node, ...], outputs: tuple[int, ...]) -> Function:
             space[f"name{index}"] = args[0]
             lines.append(f"    x{index} = values[name{index}]")
         else:
-            lines.append(f"    x{index} = {_SOURCE[kind].format(*(f'x{int(k)}' for k in args))}")
+            source = OPERATIONS[kind].python.format(*(f"x{int(k)}" for k in args))
+            lines.append(f"    x{index} = {source}")
     lines.append(f"    return [{', '.join(f'x{int(index)}' for index in outputs)}]")
     exec("\n".join(lines), space)
     return space["function"]

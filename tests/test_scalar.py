@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim2real.env.scalar import scalar
 from sim2real.graph import OPERATIONS, Graph
+from sim2real.graph.scalar import scalar
 from sim2real.policies import Network
 
 BINARY = "add subtract multiply divide floor_divide less less_equal greater greater_equal equal"

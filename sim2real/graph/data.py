@@ -1,0 +1,73 @@
+"""A traced function as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sim2real.graph.operations import OPERATIONS
+from sim2real.math import Value
+
+Node: TypeAlias = tuple[Any, ...]
+"""`("read", name)`, `("constant", number)`, or an operation and the indices of its arguments."""
+
+
+def arguments(node: Node) -> tuple[int, ...]:
+    return () if node[0] in ("read", "constant") else node[1:]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Named outputs as functions of named values."""
+
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, int]
+
+    def __call__(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """Evaluate on NumPy floats or arrays. On `Expr`s this records the graph onto their tape."""
+        start, reads, operations = self._program
+        results = start.copy()
+        for index, name in reads:
+            results[index] = values[name]
+        for index, function, args in operations:
+            if len(args) == 2:  # by far the commonest, and worth sparing a list
+                results[index] = function(results[args[0]], results[args[1]])
+            else:
+                results[index] = function(*map(results.__getitem__, args))
+        return {name: results[index] for name, index in self.outputs.items()}
+
+    @property
+    def reads(self) -> list[str]:
+        """The names that it depends on."""
+        return [name for _, name in self._program[1]]
+
+    @cached_property
+    def _program(self) -> tuple[list[Value], list[Any], list[Any]]:
+        """The constants in their places, what to read, and what to compute."""
+        numbered = list(enumerate(self.nodes))
+        return (
+            [np.float64(node[1]) if node[0] == "constant" else None for node in self.nodes],
+            [(index, node[1]) for index, node in numbered if node[0] == "read"],
+            [(i, OPERATIONS[n[0]].numpy, n[1:]) for i, n in numbered if arguments(n)],
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        # Constants are text, since JSON has no infinity.
+        nodes = [[n[0], repr(n[1])] if n[0] == "constant" else list(n) for n in self.nodes]
+        return {"nodes": nodes, "outputs": list(map(list, self.outputs.items()))}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Graph:
+        """Raises `ValueError` on anything but known operations on earlier nodes."""
+        nodes: list[Node] = []
+        for kind, *args in data["nodes"]:
+            if kind in ("read", "constant"):
+                args = [str(args[0]) if kind == "read" else float(args[0])]
+            elif kind not in OPERATIONS or any(arg not in range(len(nodes)) for arg in args):
+                raise ValueError(f"bad operation {kind!r} on {args}")
+            nodes.append((kind, *args))
+        return cls(tuple(nodes), dict(data["outputs"]))

@@ -1,0 +1,13 @@
+"""MuJoCo's equations, specialised to one model and written onto a kernel's program.
+
+In the order of MuJoCo's pipeline: `kinematics`, `transmissions`, the smooth `forces`, the
+constraints (`rows`, `contacts`, `cones`) and their `solver`, joined in `forward`; then
+`integrators` and `sensors`. `support` says which models compile, `model` which of a model's entries
+differ between lanes, and `bodies` ties it all to an env.
+"""
+
+from sim2real.simulators.compiled.rigid.bodies import RigidBodies
+from sim2real.simulators.compiled.rigid.model import ModelEntries
+from sim2real.simulators.compiled.rigid.support import unsupported
+
+__all__ = ["ModelEntries", "RigidBodies", "unsupported"]

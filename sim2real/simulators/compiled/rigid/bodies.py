@@ -1,0 +1,88 @@
+"""An env's MJCF model as the dynamics of its kernel."""
+
+from collections.abc import Iterable, Mapping
+from typing import cast
+
+from sim2real.env import Mjcf
+from sim2real.env.mjcf.signals import Channel, sensor_of
+from sim2real.math import Value
+from sim2real.simulators.compiled.dynamics import Context, assign, values
+from sim2real.simulators.compiled.rigid import algebra as la
+from sim2real.simulators.compiled.rigid.forward import Forward, State
+from sim2real.simulators.compiled.rigid.integrators import INTEGRATORS
+from sim2real.simulators.compiled.rigid.model import Model
+from sim2real.simulators.compiled.rigid.sensors import Sensors
+
+
+class RigidBodies:
+    """A `Dynamics`. A substep is one `mj_step`, with the env's `law` before it."""
+
+    def __init__(self, context: Context) -> None:
+        code, env = context.code, context.env
+        self._context, self._mjcf = context, cast(Mjcf, env.dynamics)
+        self._model = model = Model(code, self._mjcf.model)
+        self._law = env.graphs.get("law")
+        self._ctrl = [code.slot("ctrl", entry) for entry in range(model.nu)]
+        self._qacc = [code.slot("qacc", dof) for dof in range(model.nv)]
+        channels = [c for c in self._mjcf.channels.values() if c.name in context.state]
+        self._names = [[c.name for c in channels if c.field == field] for field in State._fields]
+        outputs = [channel for channel in channels if channel.stage]
+        self._law_reads_outputs = self._law and any(c.name in self._law.reads for c in outputs)
+        with code.routine() as self._outputs, code.assuming_finite():
+            assign(context.state, self._read(outputs))
+
+    def begin(self) -> None:
+        if not self._law:
+            self._hold(action.initial for action in self._context.env.actions)
+        elif self._mjcf.keyframe >= 0:
+            self._hold(self._model.key_ctrl[self._mjcf.keyframe])
+        self.refresh()
+
+    def advance(self, drive: Mapping[str, Value]) -> None:
+        context, own = self._context, {}
+        ctrl = [drive[action.name] for action in context.env.actions]
+        if self._law:
+            if self._law_reads_outputs:
+                self.refresh()
+            own = self._law({**context.parameters, **drive, **values(context.state)})
+            ctrl = [own.pop(name) for name in self._mjcf.controls]
+        self._hold(ctrl)
+        with context.code.assuming_finite():
+            now = self._forward()
+            later, qacc = INTEGRATORS[self._model.opt.integrator](now)
+        for name, rate in own.items():
+            context.state[name].set(context.state[name].get() + context.timestep * now.on * rate)
+        for names, new in zip(self._names, later, strict=True):
+            assign(context.state, dict(zip(names, new, strict=True)))
+        for slot, value in zip(self._qacc, qacc, strict=True):
+            slot.set(value)
+
+    def refresh(self) -> None:
+        self._context.code.call(self._outputs)
+
+    def _hold(self, ctrl: Iterable[Value]) -> None:
+        for slot, value in zip(self._ctrl, ctrl, strict=True):
+            slot.set(value)
+
+    def _forward(self) -> Forward:
+        context = self._context
+        state = State(*(la.vector(values(context.state, names).values()) for names in self._names))
+        ctrl, guess = (la.vector(slot.get() for slot in each) for each in (self._ctrl, self._qacc))
+        return Forward(self._model, state, ctrl, guess, context.timestep, context.status.get() == 0)
+
+    def _read(self, outputs: list[Channel]) -> dict[str, Value]:
+        """Sites and sensors, at the present state and under the last controls."""
+        if not outputs:
+            return {}
+        now, found = self._forward(), {}
+        sensors, data = Sensors(now), dict[int, Value]()
+        for name, _, field, entry, *_ in outputs:
+            if field == "site_xpos":
+                origin, position, _ = now.tree.site(entry // 3)
+                found[name] = (origin + position)[entry % 3]
+                continue
+            if entry not in data:
+                sensor = sensor_of(self._model.nominal, entry)
+                data |= enumerate(sensors.read(sensor), self._model.sensor_adr[sensor])
+            found[name] = data[entry]
+        return found

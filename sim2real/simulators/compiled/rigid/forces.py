@@ -1,0 +1,85 @@
+"""The mass matrix, and the joint forces that need no solver."""
+
+from collections.abc import Sequence
+
+from sim2real.env.mjcf.signals import BALL, FREE
+from sim2real.math import Value
+from sim2real.simulators.compiled.rigid import algebra as la
+from sim2real.simulators.compiled.rigid.actuators import Actuator
+from sim2real.simulators.compiled.rigid.algebra import Symmetric, Tensor
+from sim2real.simulators.compiled.rigid.kinematics import Tree
+from sim2real.simulators.compiled.rigid.transmissions import tendon_length
+
+
+def mass_matrix(tree: Tree) -> Symmetric:
+    """By the composite rigid body algorithm."""
+    m, composite = tree.model, dict(tree.inertias)
+    matrix: Symmetric = {}
+    for body in reversed(m.moving):
+        for i in m.dofs(body):
+            momentum = composite[body].times(tree.axes[i])
+            matrix |= {(i, j): tree.axes[j] @ momentum for j in m.ancestry(i)}
+            matrix[i, i] += m.dof_armature[i]
+        if (parent := int(m.body_parentid[body])) in composite:
+            composite[parent] = composite[parent].plus(composite[body])
+    return matrix
+
+
+def inertial_wrenches(tree: Tree, accelerations: Sequence[Tensor]) -> dict[int, Tensor]:
+    """What each moving body needs for these spatial accelerations, by Newton and Euler."""
+    return {
+        body: inertia.times(accelerations[body])
+        + la.cross_force(tree.velocities[body], inertia.times(tree.velocities[body]))
+        for body, inertia in tree.inertias.items()
+    }
+
+
+def smooth_forces(tree: Tree, actuators: Sequence[Actuator]) -> tuple[Tensor, Tensor]:
+    """All joint forces but those of constraints, and the actuators' share of them."""
+    m, passive, driven = tree.model, _springs(tree) + _dampers(tree), la.zeros(tree.model.nv)
+    for actuator in actuators:
+        actuator.length.exert(actuator.force, driven)
+    lifts = {
+        body: la.wrench(la.scaled(-share * m.body_mass[body], m.gravity), tree.centre(body))
+        for body in m.moving
+        if (share := m.body_gravcomp[body])
+    }
+    for dof, lift in enumerate(tree.generalised(lifts)):
+        joint = m.dof_jntid[dof]
+        (driven if m.jnt_actgravcomp[joint] else passive)[dof] += lift
+        if m.jnt_actfrclimited[joint]:
+            driven[dof] = la.clamped(driven[dof], *m.jnt_actfrcrange[joint])
+    bias = tree.generalised(inertial_wrenches(tree, tree.bias_accelerations))
+    return passive + driven - bias, driven
+
+
+def _springs(tree: Tree) -> Tensor:
+    m, forces = tree.model, la.zeros(tree.model.nv)
+    if m.disables("SPRING"):
+        return forces
+    for joint, kind in enumerate(m.jnt_type):
+        stiffness, place, dof = m.jnt_stiffness[joint], m.jnt_qposadr[joint], m.jnt_dofadr[joint]
+        if kind == FREE and not m.nominal.jnt_stiffness[joint]:
+            continue  # no parameter gives it one
+        count = {FREE: 3, BALL: 0}.get(kind, 1)
+        stretch: list[Value] = [*(tree.qpos - m.qpos_spring)[place : place + count]]
+        if kind <= BALL:
+            rest = la.conjugate(m.qpos_spring[place + count :][:4])
+            stretch += [*la.scaled(*la.angle_axis(la.compose(rest, tree.quaternion(joint))))]
+        forces[dof : dof + len(stretch)] = la.scaled(-stiffness, la.vector(stretch))
+    for tendon in range(m.ntendon):
+        length = tendon_length(tree, tendon)
+        slack = la.clamped(length.value, *m.tendon_lengthspring[tendon]) - length.value
+        length.exert(m.tendon_stiffness[tendon] * slack, forces)
+    return forces
+
+
+def _dampers(tree: Tree) -> Tensor:
+    m = tree.model
+    if m.disables("DAMPER"):
+        return la.zeros(m.nv)
+    forces = -m.dof_damping * tree.qvel
+    for tendon in range(m.ntendon):
+        length = tendon_length(tree, tendon)
+        length.exert(-m.tendon_damping[tendon] * length.rate(tree.qvel), forces)
+    return forces

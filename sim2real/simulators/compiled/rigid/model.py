@@ -1,0 +1,120 @@
+"""A MuJoCo model as a kernel sees it: constants, and entries that each lane has for itself."""
+
+import threading
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env import Env, Mjcf
+from sim2real.env.mjcf.model import quiet
+from sim2real.env.physics import engine_values
+from sim2real.simulators.compiled.program import Program
+
+_ANY = slice(None)
+
+PER_LANE: dict[str, Any] = {
+    **dict.fromkeys(["body_mass", "body_ipos", "body_inertia", "body_iquat", "qpos0"], _ANY),
+    **dict.fromkeys(["dof_damping", "dof_armature", "dof_frictionloss", "jnt_stiffness"], _ANY),
+    **dict.fromkeys(["tendon_damping", "tendon_stiffness", "tendon_range"], _ANY),
+    **dict.fromkeys(["actuator_forcelimited", "actuator_forcerange", "geom_size"], _ANY),
+    **dict.fromkeys(["dof_invweight0", "body_invweight0", "tendon_invweight0"], _ANY),
+    **dict.fromkeys(["tendon_length0", "geom_friction", "pair_friction"], _ANY),
+    "opt.gravity": 2,
+    "actuator_gainprm": 0,
+    "actuator_biasprm": 2,
+    "actuator_gear": 0,
+}
+"""The fields that parameters reach, each with the columns in which a zero need not stay one."""
+
+CHUNK = 256
+"""The models that MuJoCo derives constants for at a time."""
+
+
+def _field(model: Any, name: str) -> Any:
+    return reduce(getattr, name.split("."), model)
+
+
+class Model:
+    """It has the attributes of an `MjModel`. Arrays of floats hold numbers and traced signals."""
+
+    def __init__(self, code: Program, model: Any) -> None:
+        self.code, self.nominal = code, model
+        self.gravity = self._per_lane("opt.gravity")
+        if self.disables("GRAVITY"):
+            self.gravity[:] = 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        value = self._per_lane(name) if name in PER_LANE else getattr(self.nominal, name)
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            value = value.astype(object)
+        setattr(self, name, value)
+        return value
+
+    def disables(self, *flags: str) -> bool:
+        """Whether any of these is switched off, such as "CONTACT" for `mjDSBL_CONTACT`."""
+        from mujoco import mjtDisableBit
+
+        bits = sum(int(getattr(mjtDisableBit, f"mjDSBL_{flag}")) for flag in flags)
+        return bool(self.nominal.opt.disableflags & bits)
+
+    def ancestry(self, dof: int) -> list[int]:
+        """The degree of freedom, and those that carry it."""
+        return [dof, *self.ancestry(int(self.dof_parentid[dof]))] if dof >= 0 else []
+
+    def dofs(self, body: int) -> range:
+        first = int(self.body_dofadr[body])
+        return range(first, first + self.body_dofnum[body])
+
+    def joints(self, body: int) -> range:
+        first = int(self.body_jntadr[body])
+        return range(first, first + self.body_jntnum[body])
+
+    @property
+    def moving(self) -> list[int]:
+        """The bodies that are not fixed to the world, each after its parent."""
+        return np.flatnonzero(self.body_treeid >= 0).tolist()
+
+    def _per_lane(self, name: str) -> Any:
+        nominal = _field(self.nominal, name)
+        varies, entries = nominal != 0, nominal.astype(float).astype(object)
+        varies[..., PER_LANE[name]] = True
+        for index in np.flatnonzero(varies).tolist():
+            entries.flat[index] = self.code.given("model", name, index)
+        return entries
+
+
+class ModelEntries:
+    """The values of those entries. MuJoCo derives them, just as it does for its own simulations."""
+
+    def __init__(self, env: Env, mjcf: Mjcf) -> None:
+        from mujoco.batch import Batch
+
+        self._env, self._mjcf, self._lock = env, mjcf, threading.Lock()
+        self._batch = Batch(mjcf.model, CHUNK, 1)
+        self._nominal = env.domains()[0]
+        self._names = np.array(list(env.nominal), object)
+        self._tied = list(env.graphs["tie"].outputs) if "tie" in env.graphs else []
+
+    def of(self, domains: Array, entries: Sequence[tuple[str, int]]) -> Array:
+        """(domains, entries) values. An entry is a field, and an index into it when flattened."""
+        fields: dict[str, dict[int, int]] = {}
+        for column, (name, index) in enumerate(entries):
+            fields.setdefault(name, {})[column] = index
+        table = np.empty((len(domains), len(entries)))
+        for first in range(0, len(domains), CHUNK):
+            part = domains[first : first + CHUNK]
+            values, count = engine_values(self._env, part), len(part)
+            changed = [*self._names[(part != self._nominal).any(axis=0)], *self._tied]
+            with self._lock, quiet():
+                self._mjcf.editor.write(
+                    self._batch, np.arange(count), {k: values[k] for k in changed}
+                )
+                for name, places in fields.items():
+                    own = self._batch.expanded(name)
+                    rows = _field(self._mjcf.model, name)[None] if own is None else own[:count]
+                    chosen = rows.reshape(len(rows), -1)[:, list(places.values())]
+                    table[first : first + count, list(places)] = chosen
+        return table

@@ -1,0 +1,123 @@
+"""The constraints of one row each: equalities, friction loss and limits."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from operator import or_
+from typing import NamedTuple
+
+from sim2real.env.mjcf.signals import BALL, FREE
+from sim2real.graph.polynomials import horner
+from sim2real.math import Value, where
+from sim2real.simulators.compiled.rigid import algebra as la
+from sim2real.simulators.compiled.rigid import cones
+from sim2real.simulators.compiled.rigid.kinematics import Tree
+from sim2real.simulators.compiled.rigid.softness import softness
+from sim2real.simulators.compiled.rigid.solver import Constraint, Group
+from sim2real.simulators.compiled.rigid.transmissions import Length, joint_length, tendon_length
+
+JOINT_EQUALITY, TENDON_EQUALITY = 2, 3
+"""Of `mjtEq`."""
+
+
+class _Row(NamedTuple):
+    violation: Length
+    inverse_weight: Value
+    solref: Sequence[float]
+    solimp: Sequence[float]
+
+    def soften(
+        self, tree: Tree, timestep: Value
+    ) -> tuple[list[dict[int, Value]], list[Value], Value]:
+        """Its Jacobian, reference acceleration and stiffness."""
+        soft = softness(tree.model, self.solref, self.solimp, self.violation.value, timestep)
+        reference = soft.restoring - soft.damping * self.violation.rate(tree.qvel)
+        return [self.violation.moment], [reference], soft.stiffness(self.inverse_weight)
+
+
+def joint_constraints(tree: Tree, timestep: Value, on: Value) -> Iterator[Group]:
+    """Friction loss and limits cost a block of lanes nothing while none of its lanes has any."""
+    m, code = tree.model, tree.model.code
+    if equalities := [] if m.disables("EQUALITY") else list(_equalities(tree)):
+        softened = (row.soften(tree, timestep) for row in equalities)
+        yield Group(1.0, [Constraint(j, a, partial(cones.bilateral, d)) for j, a, d in softened])
+
+    if losses := [] if m.disables("FRICTIONLOSS") else list(_losses(tree)):
+        constraints = []
+        with code.when(active := reduce(or_, (loss > 0 for _, loss in losses))):
+            for row, loss in losses:
+                jacobian, reference, stiffness = row.soften(tree, timestep)
+                cost = partial(cones.dry_friction, stiffness, loss)
+                constraints.append(Constraint(jacobian, reference, cost))
+        yield Group(active, constraints)
+
+    if limits := [] if m.disables("LIMIT") else list(_limits(tree)):
+        constraints = []
+        with code.when(active := on & reduce(or_, (row.violation.value < 0 for row in limits))):
+            for row in limits:
+                jacobian, reference, stiffness = row.soften(tree, timestep)
+                cost = partial(cones.unilateral, where(row.violation.value < 0, stiffness, 0.0))
+                constraints.append(Constraint(jacobian, reference, cost))
+        yield Group(active, constraints)
+
+
+def _equalities(tree: Tree) -> Iterator[_Row]:
+    """One length, from its value in the model's own pose, is a quartic of another."""
+    m = tree.model
+
+    def moved(kind: int, element: int) -> tuple[Length, Value]:
+        if kind == JOINT_EQUALITY:
+            length = joint_length(tree, element)._replace(value=tree.displacement(element))
+            return length, m.dof_invweight0[m.jnt_dofadr[element]]
+        length = tendon_length(tree, element).plus(Length(-m.tendon_length0[element], {}))
+        return length, m.tendon_invweight0[element]
+
+    for index in (index for index in range(m.neq) if m.eq_active0[index]):
+        kind, quartic = m.eq_type[index], list(m.eq_data[index, :5])
+        follower, weight = moved(kind, m.eq_obj1id[index])
+        wanted = Length(quartic[0], {})
+        if m.eq_obj2id[index] >= 0:
+            leader, other = moved(kind, m.eq_obj2id[index])
+            slope = horner([k * c for k, c in enumerate(quartic)][1:], leader.value)
+            wanted, weight = leader.times(slope), weight + other
+            wanted = wanted._replace(value=horner(quartic, leader.value))
+        yield _Row(
+            follower.plus(wanted.times(-1.0)), weight, m.eq_solref[index], m.eq_solimp[index]
+        )
+
+
+def _losses(tree: Tree) -> Iterator[tuple[_Row, Value]]:
+    m = tree.model
+    for dof in range(m.nv):
+        if m.jnt_type[m.dof_jntid[dof]] != FREE or m.nominal.dof_frictionloss[dof]:
+            soft = m.dof_invweight0[dof], m.dof_solref[dof], m.dof_solimp[dof]
+            yield _Row(Length(0.0, {dof: 1.0}), *soft), m.dof_frictionloss[dof]
+    for tendon, loss in enumerate(m.tendon_frictionloss):
+        if loss:
+            soft = (
+                m.tendon_invweight0[tendon],
+                m.tendon_solref_fri[tendon],
+                m.tendon_solimp_fri[tendon],
+            )
+            yield _Row(tendon_length(tree, tendon)._replace(value=0.0), *soft), loss
+
+
+def _limits(tree: Tree) -> Iterator[_Row]:
+    m = tree.model
+    for joint in (joint for joint in range(m.njnt) if m.jnt_limited[joint]):
+        dof, length, ends = int(m.jnt_dofadr[joint]), joint_length(tree, joint), m.jnt_range[joint]
+        if m.jnt_type[joint] == BALL:
+            angle, axis = la.angle_axis(tree.quaternion(joint))
+            length, ends = Length(angle, dict(enumerate(axis, dof))), (-max(ends), max(ends))
+        room = _room(length, ends, m.jnt_margin[joint])
+        yield _Row(room, m.dof_invweight0[dof], m.jnt_solref[joint], m.jnt_solimp[joint])
+    for tendon in (tendon for tendon in range(m.ntendon) if m.tendon_limited[tendon]):
+        room = _room(tendon_length(tree, tendon), m.tendon_range[tendon], m.tendon_margin[tendon])
+        soft = m.tendon_solref_lim[tendon], m.tendon_solimp_lim[tendon]
+        yield _Row(room, m.tendon_invweight0[tendon], *soft)
+
+
+def _room(length: Length, ends: Sequence[Value], margin: float) -> Length:
+    """The distance from the nearer limit, less the margin."""
+    above, below = length.value - ends[0], ends[1] - length.value
+    side = where(above < below, 1.0, -1.0)
+    return length.times(side)._replace(value=la.smaller(above, below) - margin)

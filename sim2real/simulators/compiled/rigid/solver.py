@@ -1,0 +1,202 @@
+"""Newton's method on the acceleration that MuJoCo's constraints allow.
+
+It minimises (a - a0)' M (a - a0) / 2 plus each constraint's cost. A contact is written in its
+body's spatial coordinates, so its work does not grow with the number of joints above it.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim2real.math import Value, where
+from sim2real.simulators.compiled.program import Sums, Variable
+from sim2real.simulators.compiled.rigid import algebra as la
+from sim2real.simulators.compiled.rigid.algebra import Symmetric, Tensor
+from sim2real.simulators.compiled.rigid.cones import Slopes
+from sim2real.simulators.compiled.rigid.kinematics import Tree
+
+ITERATIONS, SEARCHES = 30, 12
+"""The most Newton steps, and the most trials along each. Both end once every lane is done."""
+
+TOLERANCE = 1e-3
+"""The squared error in acceleration that ends the iterations, in (rad/s^2)^2 on a light joint."""
+
+FLAT_ENOUGH = 0.1
+"""A line search ends at this share of the slope that it began with."""
+
+
+class Constraint(NamedTuple):
+    jacobian: Sequence[Mapping[int, Value]]
+    """Its rows, by degree of freedom or by entry of the spatial acceleration of `body`."""
+    reference: Sequence[Value]
+    """The acceleration that each row is after."""
+    cost: Callable[[Tensor], Slopes]
+    body: int | None = None
+
+
+class Group(NamedTuple):
+    """Constraints that are skipped together, while `active` holds in no lane."""
+
+    active: Value
+    constraints: Sequence[Constraint]
+
+
+class _Row(NamedTuple):
+    """A constraint with its residual, and the change in that along the last Newton step."""
+
+    constraint: Constraint
+    residual: list[Variable]
+    change: list[Variable]
+
+    def at(self, length: Value) -> Tensor:
+        return _get(self.residual) + la.scaled(length, _get(self.change))
+
+
+def _get(variables: Sequence[Variable]) -> Tensor:
+    return la.vector(variable.get() for variable in variables)
+
+
+def _set(variables: Sequence[Variable], values: Tensor) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.set(value)
+
+
+def constrained(
+    tree: Tree, mass: Symmetric, force: Tensor, groups: Sequence[Group], guess: Tensor, on: Value
+) -> Tensor:
+    """The acceleration under the smooth `force` and the constraints, in the lanes that are `on`.
+
+    A lane that is done takes steps of no length, so its result does not depend on the others'.
+    """
+    code, problem = tree.model.code, _Problem(tree, groups, guess)
+    tolerance = TOLERANCE / sum(tree.model.dof_invweight0)
+    acceleration = [code.variable(x) for x in guess]
+    excess = [code.variable(x) for x in la.times(mass, guess) - force]
+    going, length = code.variable(on), code.variable(0.0)
+    with code.repeat(ITERATIONS):
+        gradient, hessian = problem.linearise(length.get())
+        gradient, sums = (
+            gradient + _get(excess),
+            {k: mass.get(k, 0.0) + x for k, x in hessian.items()},
+        )
+        step = la.solve(mass | sums, -gradient)
+        pushed = la.times(mass, step)
+        problem.aim(step)
+        smooth, decrease = (_get(excess) @ step, pushed @ step), -(gradient @ step)
+        slope = problem.search(length, smooth, FLAT_ENOUGH * decrease + tolerance, going.get())
+        # If the whole step ends at the lowest point, no constraint changed its state on the way.
+        exact = (length.get() == 1) & (abs(slope) < tolerance + 1e-5 * decrease)
+        length.set(where(going.get(), length.get(), 0.0))
+        _set(acceleration, _get(acceleration) + la.scaled(length.get(), step))
+        going.set(going.get() & ~exact & (decrease > tolerance))
+        code.leave_unless(going.get())
+        _set(excess, _get(excess) + la.scaled(length.get(), pushed))
+    return _get(acceleration)
+
+
+def rows_times(constraint: Constraint, rates: Tensor, motions: Sequence[Tensor]) -> Tensor:
+    """Its Jacobian times joint `rates`, under which the bodies have these `motions`."""
+    source = rates if constraint.body is None else motions[constraint.body]
+    return la.vector(sum(x * source[k] for k, x in row.items()) for row in constraint.jacobian)
+
+
+class _Problem:
+    def __init__(self, tree: Tree, groups: Sequence[Group], guess: Tensor) -> None:
+        self._tree, self._code = tree, tree.model.code
+        self._groups: list[tuple[Value, list[_Row]]] = []
+        motions, new = tree.motions(guess), self._code.variable
+        for active, constraints in groups:
+            with self._code.when(active):
+                rows = []
+                for each in constraints:
+                    residual = rows_times(each, guess, motions) - la.vector(each.reference)
+                    rows.append(_Row(each, [*map(new, residual)], [new(0.0) for _ in residual]))
+            self._groups.append((active, rows))
+
+    def linearise(self, length: Value) -> tuple[Tensor, Symmetric]:
+        """Move the residuals on by the last step. Gives the constraints' gradient and Hessian."""
+        tree, m, joints = self._tree, self._tree.model, Sums(self._code)
+        for row in self._rows(None):
+            self._accumulate(row, length, joints)
+        gradient = la.vector(joints[dof] for dof in range(m.nv))
+        hessian: dict[Any, Value] = {k: joints[k] for k in joints if isinstance(k, tuple)}
+
+        carried: dict[int, Sums] = {}
+        for body in reversed(m.moving):
+            sums = carried.pop(body) if body in carried else Sums(self._code)
+            for row in self._rows(body):
+                self._accumulate(row, length, sums)
+            if not list(sums):
+                continue
+            force = la.vector(sums[k] for k in range(6))
+            weight = np.stack(
+                [la.vector(sums[max(i, j), min(i, j)] for j in range(6)) for i in range(6)]
+            )
+            for i in m.dofs(body):
+                gradient[i] += tree.axes[i] @ force
+                column = weight @ tree.axes[i]
+                for j in m.ancestry(i):
+                    hessian[i, j] = hessian.get((i, j), 0.0) + tree.axes[j] @ column
+            if (parents := carried.setdefault(int(m.body_parentid[body]), sums)) is not sums:
+                for key in sums:
+                    parents.add(key, sums[key])
+        return gradient, hessian
+
+    def aim(self, step: Tensor) -> None:
+        motions = self._tree.motions(step)
+        for row in self._rows():
+            _set(row.change, rows_times(row.constraint, step, motions))
+
+    def search(
+        self, length: Variable, smooth: tuple[Value, Value], flat: Value, on: Value
+    ) -> Value:
+        """Set the `length` at which the cost's slope is within `flat` of 0, and return that slope.
+
+        `smooth` is the slope at 0 and the curvature, without the constraints. Newton's steps are
+        kept between the last lengths that were too short and too long.
+        """
+        code = self._code
+        short, long, found = code.variable(0.0), code.variable(1e30), code.variable(0.0)
+        length.set(1.0)
+        with code.repeat(SEARCHES):
+            trial, sums = length.get(), Sums(code)
+            for row in self._rows():
+                change, (gradient, hessian) = _get(row.change), row.constraint.cost(row.at(trial))
+                sums.add("slope", la.vector(gradient) @ change)
+                sums.add("curvature", sum(w * (la.vector(u) @ change) ** 2 for w, u in hessian))
+            found.set(slope := smooth[0] + trial * smooth[1] + sums["slope"])
+            code.leave_unless(steep := on & (abs(slope) > flat))
+            short.set(low := where(slope < 0, trial, short.get()))
+            long.set(high := where(slope < 0, long.get(), trial))
+            newton = trial - slope / (smooth[1] + sums["curvature"])
+            inside = (newton > low) & (newton < high)
+            middle = la.smaller((low + high) * 0.5, trial + trial)
+            length.set(where(steep, where(inside, newton, middle), trial))
+        return found.get()
+
+    def _rows(self, *bodies: int | None) -> Iterator[_Row]:
+        """Those of these bodies, or all. What the caller writes meanwhile is under their guard."""
+        for active, rows in self._groups:
+            if not bodies or rows[0].constraint.body in bodies:
+                with self._code.when(active):
+                    yield from rows
+
+    def _accumulate(self, row: _Row, length: Value, sums: Sums) -> None:
+        """Add J' g under the keys i, and J' H J under the keys (i, j)."""
+        _set(row.residual, residual := row.at(length))
+        gradient, terms = row.constraint.cost(residual)
+        size, jacobian = len(residual), row.constraint.jacobian
+        inner = np.full((size, size), 0.0, object)
+        for weight, u in terms:
+            for a, b in combinations_with_replacement(range(size), 2):
+                inner[a, b] = inner[b, a] = inner[a, b] + weight * u[a] * u[b]
+        keys = sorted({key for each in jacobian for key in each})
+        columns = {key: la.vector(each.get(key, 0.0) for each in jacobian) for key in keys}
+        added: dict[Hashable, Value] = {}
+        for i, column in columns.items():
+            added[i], weighted = column @ la.vector(gradient), inner @ column
+            added |= {(i, j): columns[j] @ weighted for j in keys if j <= i}
+        for key, value in added.items():
+            sums.add(key, value)

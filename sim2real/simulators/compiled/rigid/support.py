@@ -1,0 +1,114 @@
+"""Which models compile. Whatever is not known to be handled counts as not handled."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sim2real.env import Env, Mjcf
+from sim2real.env.mjcf.model import names
+from sim2real.env.mjcf.signals import BALL, sensor_of
+from sim2real.simulators.compiled.rigid import sensors
+from sim2real.simulators.compiled.rigid.actuators import FILTER_EXACT
+from sim2real.simulators.compiled.rigid.integrators import INTEGRATORS
+from sim2real.simulators.compiled.rigid.pairs import colliding, is_compiled
+from sim2real.simulators.compiled.rigid.rows import JOINT_EQUALITY, TENDON_EQUALITY
+from sim2real.simulators.compiled.rigid.transmissions import ON_SITE, ON_TENDON
+
+MAX_DOFS, MAX_CONTACT_GEOMS = 100, 200
+"""Beyond these, compiling would take minutes."""
+
+_MUST_BE_ZERO = {
+    "joint": ["jnt_stiffnesspoly", "jnt_springyield"],
+    "tendon": ["tendon_armature", "tendon_stiffnesspoly", "tendon_dampingpoly",
+               "tendon_springyield", "tendon_actfrclimited"],
+    "actuator": ["actuator_armature", "actuator_damping", "actuator_dampingpoly", "actuator_delay"],
+    "geom": ["geom_adhesion", "geom_surfacevel"],
+    "pair": ["pair_adhesion", "pair_solreffriction"],
+}  # fmt: skip
+
+_HARMLESS_FLAGS = ("mjENBL_ENERGY", "mjENBL_FWDINV", "mjENBL_INVDISCRETE")
+
+
+def unsupported(env: Env, mjcf: Mjcf) -> str | None:
+    """The first thing that keeps the env's model from compiling, as a phrase, or None."""
+    model = mjcf.model
+    entries = [c for c in map(mjcf.channels.get, (state.name for state in env.states)) if c]
+    measured = {sensor_of(model, c.entry) for c in entries if c.field == "sensordata"}
+    for found in (_options(model), _elements(model), _actuators(model), _sensors(model, measured)):
+        for reason in found:
+            return reason
+    return None
+
+
+def _options(model: Any) -> Iterator[str]:
+    from mujoco import mjtEnableBit, mjtIntegrator
+
+    opt = model.opt
+    touching = sum(is_compiled(model, a, b) for a, b, _ in colliding(model))
+    if not 0 < model.nv <= MAX_DOFS:
+        yield f"it has {model.nv} degrees of freedom, and a kernel takes 1 to {MAX_DOFS}"
+    if touching > MAX_CONTACT_GEOMS:
+        yield f"{touching} geoms can touch a plane, and a kernel takes {MAX_CONTACT_GEOMS}"
+    if opt.integrator not in INTEGRATORS:
+        yield f"it uses the integrator {mjtIntegrator(opt.integrator).name[6:].lower()}"
+    for name, bit in mjtEnableBit.__members__.items():
+        if name.startswith("mjENBL") and name not in _HARMLESS_FLAGS and opt.enableflags & int(bit):
+            yield f"it enables the flag {name[7:].lower()}"
+    for feature, used in {
+        "fluid forces": opt.density > 0 or opt.viscosity > 0,
+        "noslip iterations": opt.noslip_iterations,
+        'solmix="series"': opt.solmix and touching,
+        "a flex": model.nflex,
+        "a plugin": model.nplugin,
+        "polynomial damping": model.dof_dampingpoly.any(),
+    }.items():
+        if used:
+            yield f"it has {feature}"
+
+
+def _elements(model: Any) -> Iterator[str]:
+    from mujoco import mjtEq, mjtWrap
+
+    for kind, fields in _MUST_BE_ZERO.items():
+        for field in fields:
+            for index, *_ in np.argwhere(getattr(model, field)):
+                yield f"the {kind} {names(model, kind)[index]} has {field.partition('_')[2]}"
+    for name, first in zip(names(model, "tendon"), model.tendon_adr, strict=True):
+        if model.wrap_type[first] != mjtWrap.mjWRAP_JOINT.value:
+            yield f"the tendon {name} is spatial"
+    for kind in model.eq_type[model.eq_active0.astype(bool)]:
+        if kind not in (JOINT_EQUALITY, TENDON_EQUALITY):
+            yield f"it has a {mjtEq(kind).name[5:].lower()} equality"
+
+
+def _actuators(model: Any) -> Iterator[str]:
+    for index, name in enumerate(names(model, "actuator")):
+        on, (target, other) = model.actuator_trntype[index], model.actuator_trnid[index]
+        affine = max(model.actuator_gaintype[index], model.actuator_biastype[index]) <= 1
+        stateful = model.actuator_dyntype[index] != 0
+        if not affine or model.actuator_dyntype[index] > FILTER_EXACT:
+            yield f"the actuator {name} is not affine"
+        if model.actuator_actnum[index] != stateful or model.actuator_ctrlnum[index] != 1:
+            yield f"the actuator {name} has several controls or activations"
+        plain = on in (0, ON_TENDON) or (on == 1 and model.jnt_type[target] > BALL)
+        if not (plain or (on == ON_SITE and other < 0)):
+            yield f"the actuator {name} is on neither a joint, a tendon nor a single site"
+
+
+def _sensors(model: Any, measured: set[int]) -> Iterator[str]:
+    frames = (sensors.BODY, sensors.XBODY, sensors.GEOM, sensors.SITE)
+    for index in sorted(measured):
+        name, kind = names(model, "sensor")[index], sensors.kind_of(model, index)
+        target, relative = model.sensor_objid[index], model.sensor_refid[index] >= 0
+        ends = [model.sensor_objtype[index], *[model.sensor_reftype[index]] * int(relative)]
+        if kind not in sensors.KINDS:
+            yield f"the measured sensor {name} is of the kind {kind}"
+        if model.sensor_delay[index] or model.sensor_interval[index].any():
+            yield f"the measured sensor {name} has a delay or an interval"
+        if kind.startswith("frame") and not set(ends) <= set(frames):
+            yield f"the measured sensor {name} is on a camera"
+        if kind == "touch" and model.site_type[target] not in sensors.TOUCH_SHAPES:
+            yield f"the site of the touch sensor {name} is neither a sphere nor a box"
+        if kind in ("force", "torque") and model.body_treeid[model.site_bodyid[target]] < 0:
+            yield f"the measured sensor {name} is on a fixed body"
