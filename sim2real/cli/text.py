@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sim2real.runs.views import describe_engine
+
 _KINDS = {
     "training": "Trained on (this need not describe the robot)",
     "posterior": "Posterior",
@@ -63,6 +65,7 @@ def check(found: Mapping[str, Any]) -> str:
         [
             f"{table(rows)}\nThe effect is how much the signals change over a range, as a share of "
             "their own motion.",
+            describe_engine(found["engine"]),
             f"{corners['diverged']} of {corners['tried']} corners of the ranges diverged.",
             f"The study takes at most {cost['target_episodes']} target episodes and "
             f"{cost['verdict_episodes']} for the verdict: {cost['target_seconds']:.0f} s on a "
@@ -70,6 +73,17 @@ def check(found: Mapping[str, Any]) -> str:
             *(f"Warning: {warning}" for warning in found["warnings"]),
         ]
     )
+
+
+def replay(found: Mapping[str, Any]) -> str:
+    rows = [["Replayed", "mean error", "RMS error", "", "rows"]]
+    for name, s in [*found["logs"].items(), *[("all", found)] * (len(found["logs"]) > 1)]:
+        errors = ("diverged" if s[key] is None else _number(s[key]) for key in ("mae", "rmse"))
+        rows.append([f"  {name}", *errors, s["unit"], f"{s['rows']:,}"])
+    parts = [table(rows), describe_engine(found["engine"])]
+    parts += [_repairs(f"Repaired in {name}", r) for name, r in found["repairs"].items()]
+    parts += [_repairs("Wrote", found["files"])] if found["files"] else []
+    return "\n\n".join(parts + [f"Warning: {warning}" for warning in found["warnings"]])
 
 
 def robot(found: Mapping[str, Any]) -> str:
@@ -202,6 +216,8 @@ def summary(s: Mapping[str, Any], units: Mapping[str, str]) -> str:
             f"Calibration: 90% intervals held {check['coverage']:.0%} of the true values in "
             f"{check['simulations']} simulations."
         )
+    if (engine := s["engine"]) and (engine["reason"] or engine["disagreement"] is not None):
+        parts.append(describe_engine(engine))
     if repairs := s.get("repairs"):
         parts.append("\n".join(_repairs(f"Repaired in {name}", r) for name, r in repairs.items()))
     parts += [f"Warning: {warning}" for warning in s["warnings"]]

@@ -34,8 +34,11 @@ def resample(
     held: Collection[str],
     angles: Collection[str],
     fewest: int,
-) -> tuple[list[dict[str, Array]], list[str]]:
-    """The stretches of at least `fewest` rows, each starting at a stamp of the state `lead`."""
+) -> tuple[list[dict[str, Array]], list[str], list[float]]:
+    """The stretches of at least `fewest` rows, the repairs, and when each stretch starts.
+
+    Each starts at a stamp of the state `lead`.
+    """
     found: defaultdict[str, list[Rows]] = defaultdict(list)
     gaps = [np.c_[timeline.restarts - 0.5, timeline.restarts - 0.5]]
     for name, series in timeline.series.items():
@@ -74,7 +77,7 @@ def resample(
     for kind, (noun, text) in _REPAIRS.items():
         rows = np.unique(np.concatenate(found[kind] or [beat.rows[:0]]))
         repairs += table.note(rows, noun, text.replace("RATE", f"{rate:g}"))
-    return stretches, repairs
+    return stretches, repairs, beat.times[spans[:, 0]].tolist()
 
 
 def _gaps(

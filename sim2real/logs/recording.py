@@ -41,6 +41,8 @@ class Recording:
     rate: float
     stretches: tuple[Mapping[str, NDArray[np.float64]], ...] = field(repr=False)
     repairs: tuple[str, ...] = ()
+    starts: tuple[float, ...] = ()
+    """Seconds from the log's first row to each stretch. Empty if its clock starts over."""
 
     @classmethod
     def of(cls, name: str, episode: Episode, env: Env) -> Recording:
@@ -156,7 +158,7 @@ def _record(table: Table, env: Env, options: LogOptions, path: str, fewest: int)
         if not signals[name].unit_known:
             check_radians(table, name, str(signals[name].column), timeline.series[name])
     held = set(logged) - {state.name for state in states}
-    stretches, regridded = resample(table, timeline, rate, lead, held, angles, fewest)
+    stretches, regridded, starts = resample(table, timeline, rate, lead, held, angles, fewest)
     repairs = [*table.repairs, *clock.repairs]
     repairs += [repair for signal in signals.values() for repair in signal.repairs]
     repairs += timeline.repairs + regridded
@@ -171,4 +173,5 @@ def _record(table: Table, env: Env, options: LogOptions, path: str, fewest: int)
         {n: part.get(n, s.values) * np.ones(len(part[lead])) for n, s in signals.items()}
         for part in stretches
     )
-    return Recording(table.name, rate, complete, tuple(repairs))
+    on_one_clock = () if len(timeline.restarts) else tuple(starts)
+    return Recording(table.name, rate, complete, tuple(repairs), on_one_clock)

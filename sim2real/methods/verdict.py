@@ -1,6 +1,7 @@
 """Running any method to its end, and judging its answer on episodes that chose nothing."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from sim2real.env.patterns import nominal_point
@@ -15,7 +16,15 @@ from sim2real.runs.reader import read_progress
 _ROLES = {"policy": "final", "baseline": "nominal"}
 
 
-def conclude(method: Method, lab: Lab, bench: Bench, episodes: int, baseline: bool) -> None:
+def conclude(
+    method: Method,
+    lab: Lab,
+    bench: Bench,
+    episodes: int,
+    baseline: bool,
+    review: Callable[[str, Answer], None],
+) -> None:
+    """`review` gets the verdict's step name and the answer, before the target does."""
     try:
         answer: Answer | None = method.search(lab)
     except BudgetSpent:
@@ -33,6 +42,7 @@ def conclude(method: Method, lab: Lab, bench: Bench, episodes: int, baseline: bo
     # Named after the policy: if it is still the answer under a raised budget, no episode repeats.
     name = f"verdict/{bench.journal.digest(answer.policy)}"
     lab.step(f"{name}/policy", lambda _: answer.policy)
+    review(name, answer)
     verdict = {}
     for role, prefix in {"policy": name, "baseline": "baseline"}.items():
         if not episodes or (role == "baseline" and not baseline):

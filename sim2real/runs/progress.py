@@ -46,7 +46,10 @@ class Progress:
             numbers = (f"{key} {v:.4g}" for key, v in row.items() if isinstance(v, int | float))
             tqdm.write(", ".join(numbers).replace("_", " "), file=sys.stderr)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, now: bool = False) -> None:
+        """Add to the summary's warnings. With `now`, a terminal shows it at once too."""
+        if now and self._show and not self._live:
+            tqdm.write(f"Warning: {text}", file=sys.stderr)
         if text not in self._state["warnings"]:
             self._state["warnings"].append(text)
 

@@ -131,6 +131,7 @@ class Run:
                 for key in ("broken_episodes", "redone_episodes", "missed_deadlines")
             },
             "withheld_policies": totals["withheld"],
+            "engine": manifest.get("engine"),
             **progress,
         }
 

@@ -29,6 +29,7 @@ def as_html(s: Mapping[str, Any], units: Mapping[str, str]) -> Html:
     return card(
         f"{s['run']}: {s['state']}",
         ", ".join(facts),
+        s.get("engine") and describe_engine(s["engine"]),
         _scores(s["history"]),
         _returns({"final policy": s["policy"], "nominal policy": s["baseline"]}),
         _methods(s.get("methods", {})),
@@ -46,6 +47,18 @@ def as_html(s: Mapping[str, Any], units: Mapping[str, str]) -> Html:
         ),
         s["state"] in ("interrupted", "waiting") and "What started this run also resumes it.",
     )
+
+
+def describe_engine(engine: Mapping[str, Any]) -> str:
+    """A summary's `engine` as a sentence."""
+    if engine["reason"]:
+        return f"Engine: {engine['name']}, since {engine['reason']}."
+    errors = {
+        "": engine["disagreement"],
+        " under the final policy": engine.get("policy_disagreement"),
+    }
+    found = " and ".join(f"{x:.2g}{where}" for where, x in errors.items() if x is not None)
+    return f"Engine: {engine['name']}" + f", off MuJoCo by a median of {found}" * bool(found) + "."
 
 
 def brief(

@@ -26,8 +26,10 @@ from sim2real.runs import open_run
 from sim2real.runs.folder import MANIFEST, claim
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
+from sim2real.simulators import EngineChoice
 from sim2real.study.attending import attended
 from sim2real.study.components import BUNDLED
+from sim2real.study.engine import engine_for
 from sim2real.study.errand import Errand
 from sim2real.study.manifest import manifest
 from sim2real.study.resolved import Resolved
@@ -68,26 +70,29 @@ def compare(
     ]
     extra: dict[str, Any] = {"prior": study.file.prior, "parameters": list(study.file.parameters)}
     extra |= {"target.reuse": study.file.target.reuse}
+    engine = engine_for(study, folder)
     for entry in entries:
-        _check_unchanged(study, entry)
+        _check_unchanged(study, entry, engine)
     most = len(entries) * (study.file.target.episodes + study.file.target.verdict_episodes)
     with (
         attended(study, yes, most) as target,
-        connected(study) as simulator,
-        claim(folder, manifest(study, "compare", folder, extra=extra)),
+        connected(study, engine.name) as simulator,
+        claim(folder, manifest(study, "compare", folder, extra=extra, engine=engine)),
         closing(Progress(folder, 0, False)) as progress,
     ):
         if isinstance(target, Robot):
             target.operator.check_present()
         # From its first step on, a folder refuses another study.
         Journal(folder, study.file.seed).step("begin", lambda _: None)
+        if engine.warning:
+            progress.warn(engine.warning)
         board, cluster = Board(entries, progress, show), cluster_of(simulator)
         if cluster and study.simulated:
-            _on_workers(study, board, cluster)
+            _on_workers(study, board, cluster, engine)
         else:
             for entry in entries:
                 with board.guarding(entry):
-                    errand = Errand(study, entry.overrides, entry.folder)
+                    errand = Errand(study, entry.overrides, entry.folder, engine)
                     if errand.prepare():
                         errand.run_here(simulator, target)
                     board.record(entry)
@@ -160,7 +165,7 @@ def _pooled(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return interval([row["return"] for row in done]) | means | failed | {"seeds": rows}
 
 
-def _on_workers(study: Resolved, board: Board, cluster: Cluster) -> None:
+def _on_workers(study: Resolved, board: Board, cluster: Cluster, engine: EngineChoice) -> None:
     """Runs differ in length, so each is handed out only when a worker is free."""
     waiting = list(board.entries)
     running: dict[Future, tuple[Entry, Errand]] = {}
@@ -168,7 +173,7 @@ def _on_workers(study: Resolved, board: Board, cluster: Cluster) -> None:
     def hand_out() -> None:
         while waiting and len(running) < max(1, cluster.workers):
             with board.guarding(entry := waiting.pop(0)):
-                errand = Errand(study, entry.overrides, entry.folder)
+                errand = Errand(study, entry.overrides, entry.folder, engine)
                 if errand.prepare():
                     running[cluster.submit(errand.task())] = entry, errand
                 else:
@@ -185,12 +190,12 @@ def _on_workers(study: Resolved, board: Board, cluster: Cluster) -> None:
                 board.record(entry)
 
 
-def _check_unchanged(study: Resolved, entry: Entry) -> None:
+def _check_unchanged(study: Resolved, entry: Entry, engine: EngineChoice) -> None:
     """Else earlier runs would count as failed, and the mean be that of the new ones alone."""
     if not (entry.folder / MANIFEST).exists():
         return
     try:
-        errand = Errand(study, entry.overrides, entry.folder)
+        errand = Errand(study, entry.overrides, entry.folder, engine)
     except InputError:
         return  # which its turn reports
     try:

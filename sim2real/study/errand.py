@@ -18,7 +18,7 @@ from sim2real.runs.damage import Contents
 from sim2real.runs.folder import PROGRESS, check_resumable
 from sim2real.runs.journal import read_records
 from sim2real.runs.reader import read_progress
-from sim2real.simulators import Simulator
+from sim2real.simulators import EngineChoice, Simulator
 from sim2real.study.priors import PRIOR_FILE
 from sim2real.study.resolved import Resolved
 from sim2real.study.running import bench_in, checked_run, claimed, conduct, reused
@@ -30,10 +30,12 @@ Files: TypeAlias = dict[str, bytes]
 
 
 class Errand:
-    def __init__(self, study: Resolved, overrides: Mapping[str, Any], folder: Path) -> None:
+    def __init__(
+        self, study: Resolved, overrides: Mapping[str, Any], folder: Path, engine: EngineChoice
+    ) -> None:
         self._study = study.changed(overrides)
         self._overrides, self._folder = overrides, folder
-        self._provenance = checked_run(self._study, folder)
+        self._provenance = checked_run(self._study, folder, engine)
 
     def check(self) -> dict[str, Any]:
         """The study that the folder has been run with. It must be able to go on with this one."""

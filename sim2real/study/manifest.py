@@ -8,6 +8,7 @@ from typing import Any
 
 from sim2real.env import Action, Env, Input, Mjcf, State
 from sim2real.export import Wiring
+from sim2real.simulators import EngineChoice
 from sim2real.storage import digest, to_json
 from sim2real.study.resolved import ROLES, Resolved
 from sim2real.study.sources import locate
@@ -28,6 +29,7 @@ def manifest(
     episodes: int = 0,
     extra: Mapping[str, Any] | None = None,
     keep: Mapping[str, Any] | None = None,
+    engine: EngineChoice | None = None,
 ) -> dict[str, Any]:
     """`extra` adds to the run's identity, and `keep` is a manifest whose study is to stay."""
     file, space = study.file, study.space
@@ -50,6 +52,7 @@ def manifest(
         "base_from_run": _relative(study.base, folder),
         "identity": (keep["identity"] if keep else {}) | identity,
         "env": study.fingerprint,
+        "engine": asdict(engine) if engine else None,
         "space": [asdict(each) for each in space],
         "nominal": {name: study.env.parameter(name).nominal for name in space.names},
         "wiring": Wiring.of(study.env).to_json(),

@@ -47,9 +47,10 @@ class Parcel:
     given: Mapping[str, Any]
     """Objects from Python. A target that may be a robot is never among them."""
     fingerprint: Mapping[str, str]
+    engine: str | None
 
     @classmethod
-    def of(cls, study: Resolved) -> Parcel:
+    def of(cls, study: Resolved, engine: str | None) -> Parcel:
         paths, files = {}, set()
         if not study.file.env.startswith("gym:"):
             folder = find_env(study.file.env, study.base)
@@ -71,7 +72,7 @@ class Parcel:
         contents = {_inner(file): storage.read_bytes(file) for file in sorted(files)}
         given = {"learner": study.given.get("learner")}
         given["target"] = study.target if study.simulated else None
-        return cls(uuid.uuid4().hex, study.table, paths, contents, given, study.fingerprint)
+        return cls(uuid.uuid4().hex, study.table, paths, contents, given, study.fingerprint, engine)
 
     def open(self, threads: int) -> Site:
         root = self._unpack()
@@ -92,7 +93,8 @@ class Parcel:
             with _loading():
                 return Resolved(merge(table, overrides), root, self.given, (env, found))
 
-        return Site(simulator_for(env.without_twin(), threads), learner, root, resolve)
+        simulator = simulator_for(env.without_twin(), threads, self.engine)
+        return Site(simulator, learner, root, resolve)
 
     def _unpack(self) -> Path:
         digests = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sim2real.methods import probes
 from sim2real.methods.workload import Workload, survey_size
 from sim2real.policies import Network
 from sim2real.simulators import Simulator
+from sim2real.study.engine import engine_for
 from sim2real.study.resolved import Resolved
 from sim2real.threads import serial_algebra
 
@@ -22,7 +24,8 @@ DEAD = 1e-3
 def check(study: Resolved) -> dict[str, Any]:
     study.check_env()
     env, budget, verdict = study.env, study.file.target.episodes, study.verdict_episodes
-    simulator, work, span = study.simulator(), Workload(budget), None
+    engine = engine_for(study)
+    simulator, work, span = study.simulator(engine.name), Workload(budget), None
     with serial_algebra():
         found = examine(simulator, study.space)
         if hasattr(study.method, "workload"):
@@ -32,7 +35,9 @@ def check(study: Resolved) -> dict[str, Any]:
                 span = seconds(simulator, study.prior, study.learner, work)
     moving = (work.target_episodes + verdict) * env.steps * env.dt
     episodes = {"target_episodes": work.target_episodes, "verdict_episodes": verdict}
-    return found | {"estimate": {"seconds": span, **episodes, "target_seconds": moving}}
+    found["warnings"] += filter(None, [engine.warning])
+    estimate = {"seconds": span, **episodes, "target_seconds": moving}
+    return found | {"engine": asdict(engine), "estimate": estimate}
 
 
 def examine(simulator: Simulator, space: Space) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from sim2real.methods.alternating import Inferring
 from sim2real.methods.probes import check_task
 from sim2real.options import parse
 from sim2real.simulators import Simulator, simulator_for
+from sim2real.simulators.engines import check_wanted
 from sim2real.study.components import Component, choose, located, wrap
 from sim2real.study.file import merge
 from sim2real.study.priors import Inherited
@@ -68,6 +69,8 @@ class Resolved:
         self.space = self.prior.space
         self.parts["method"].check(self.space, file.target.episodes)
         self.parts["learner"].check(self.env)
+        with located("simulator.engine"):
+            check_wanted(self.env, file.simulator.engine)
         with located("safety.limits"):
             check_limits(file.safety.limits, self.env)
         if self.env.twin or self.target != HeldOut():  # logs alone need no target
@@ -102,9 +105,9 @@ class Resolved:
             self.env.physics.check_replay()
         check_task(self.env)
 
-    def simulator(self) -> Simulator:
+    def simulator(self, engine: str | None = None) -> Simulator:
         """Methods get the simulator's env, which must tell them nothing about the target."""
-        return simulator_for(self.env.without_twin(), self.file.compute.threads)
+        return simulator_for(self.env.without_twin(), self.file.compute.threads, engine)
 
     def _make(self, role: str) -> Component:
         if role in self.given:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from sim2real.logs import Recording
 from sim2real.methods import Lab
 from sim2real.methods.bench import Bench
 from sim2real.methods.verdict import conclude
-from sim2real.runs.folder import claim
+from sim2real.runs.folder import claim, read_manifest
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
-from sim2real.simulators import Simulator
+from sim2real.simulators import EngineChoice, Simulator
 from sim2real.study.attending import attended
 from sim2real.study.components import located
+from sim2real.study.engine import announce, engine_for, judge_kernel
 from sim2real.study.manifest import manifest
 from sim2real.study.parcel import Parcel
 from sim2real.study.resolved import Resolved
@@ -27,14 +29,14 @@ from sim2real.threads import serial_algebra
 
 
 @contextmanager
-def connected(study: Resolved) -> Iterator[Simulator]:
+def connected(study: Resolved, engine: str | None = None) -> Iterator[Simulator]:
     """The study's simulator, with the workers of `compute.scheduler` if it names one."""
-    compute, local = study.file.compute, study.simulator()
+    compute, local = study.file.compute, study.simulator(engine)
     if not compute.scheduler:
         yield local
         return
-    limits = compute.patience, compute.timeout
-    with closing(Cluster(compute.scheduler, Parcel.of(study), local, *limits)) as cluster:
+    parcel, limits = Parcel.of(study, engine), (compute.patience, compute.timeout)
+    with closing(Cluster(compute.scheduler, parcel, local, *limits)) as cluster:
         yield ClusterSimulator(cluster)
 
 
@@ -71,13 +73,14 @@ def bench_for(
     extra: Mapping[str, Any] | None = None,
     keep: Mapping[str, Any] | None = None,
     yes: bool = False,
+    engine: EngineChoice | None = None,
 ) -> Iterator[Bench]:
     """Claim a folder, with the arguments of `manifest`. Only `identify` has work for a cluster."""
-    offline = command == "identify"
+    offline, name = command == "identify", engine.name if engine else None
     with (
         nullcontext(study.target) if offline else attended(study, yes, episodes) as target,
-        connected(study) if offline else nullcontext(study.simulator()) as simulator,
-        claimed(study, folder, manifest(study, command, folder, episodes, extra, keep)),
+        connected(study, name) if offline else nullcontext(study.simulator()) as simulator,
+        claimed(study, folder, manifest(study, command, folder, episodes, extra, keep, engine)),
         bench_in(study, folder, simulator, target, episodes, show) as bench,
     ):
         yield bench
@@ -92,8 +95,13 @@ def patiently(bench: Bench) -> Iterator[None]:
         bench.progress.wait_for(waiting.args)
 
 
-def checked_run(study: Resolved, folder: Path) -> dict[str, Any]:
-    """The manifest of a run, after the checks that only a run needs."""
+def checked_run(
+    study: Resolved, folder: Path, engine: EngineChoice | None = None
+) -> dict[str, Any]:
+    """The manifest of a run, after the checks that only a run needs.
+
+    Without an `engine`, it has the one that the folder began on, or else a new choice.
+    """
     if study.file.target.episodes + study.verdict_episodes:
         study.check_target()
     study.check_env()
@@ -103,7 +111,8 @@ def checked_run(study: Resolved, folder: Path) -> dict[str, Any]:
         "logs": study.table.get("logs") if reuse else None,
     }
     extra |= {"operator.score": study.file.operator.score}
-    return manifest(study, "run", folder, extra=extra)
+    engine = engine or engine_for(study, folder)
+    return manifest(study, "run", folder, extra=extra | {"engine": engine.name}, engine=engine)
 
 
 def reused(study: Resolved, bench: Bench) -> list[Recording]:
@@ -126,7 +135,10 @@ def conduct(
                 lab.warn(f"{study.parts['method'].name} makes no use of `{key}`.")
         for text in env.physics.cautions(env, study.space) if env.physics else ():
             lab.warn(text)
-        conclude(study.method, lab, bench, table.verdict_episodes, study.baseline)
+        engine = EngineChoice(**read_manifest(folder)["engine"])
+        announce(engine, bench)
+        review = partial(judge_kernel, engine, lab, bench)
+        conclude(study.method, lab, bench, table.verdict_episodes, study.baseline, review)
 
 
 def _reuse(study: Resolved) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, field_validator
 from sim2real.domain.space import Scale
 from sim2real.logs import LogOptions
 from sim2real.options import DottedTables, Interval, Options
+from sim2real.simulators.engines import Wanted
 from sim2real.targets.robot.adapter import Safety
 from sim2real.targets.robot.operator import Attendance
 
@@ -57,6 +58,10 @@ class TargetChoice(Choice):
         return [value] if isinstance(value, str) else value
 
 
+class Simulation(Options):
+    engine: Wanted = "auto"
+
+
 class Compute(Options):
     threads: int | None = Field(default=None, ge=1, le=1024)
     scheduler: str | None = None
@@ -83,6 +88,7 @@ class StudyFile(Options):
     )
     prior: str | None = None
     logs: LogOptions = LogOptions()
+    simulator: Simulation = Simulation()
     method: MethodChoice = MethodChoice()
     learner: LearnerChoice = LearnerChoice()
     target: TargetChoice = TargetChoice()

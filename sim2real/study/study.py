@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sim2real import display
 from sim2real.episodes import summarise
 from sim2real.errors import InputError, Waiting, require
+from sim2real.inference.replay import logged_motions
 from sim2real.learners import CMA, Learner
 from sim2real.methods import NPDR, Lab, Method, Nominal, Prior, offline
 from sim2real.methods.alternating import Inferring
@@ -21,10 +23,11 @@ from sim2real.runs.folder import MANIFEST, PROGRESS
 from sim2real.seeds import derive
 from sim2real.simulators.robustness import RobustnessMap, robustness_map
 from sim2real.storage import digest, expanded
-from sim2real.study import preflight, rehearsal
+from sim2real.study import preflight, rehearsal, replaying
 from sim2real.study.attending import attended
 from sim2real.study.comparison import compare
 from sim2real.study.components import located
+from sim2real.study.engine import announce, engine_for, stored_engine
 from sim2real.study.file import find_study, merge, read_study
 from sim2real.study.priors import PRIOR_FILE
 from sim2real.study.ranges import read_axes
@@ -117,7 +120,7 @@ class Study:
         provenance = checked_run(study, folder)
         with (
             attended(study, yes, self.budget + study.verdict_episodes) as target,
-            connected(study) as simulator,
+            connected(study, provenance["engine"]["name"]) as simulator,
             claimed(study, folder, provenance),
         ):
             conduct(study, folder, simulator, target, progress)
@@ -157,11 +160,13 @@ class Study:
 
         The rest keep the values in `others`: by default a run's estimates, and else nominal.
         """
+        axes = read_axes(self.env, self.space, parameters)
+        engine = engine_for(self._resolved, policy.folder if isinstance(policy, Run) else None)
         if isinstance(policy, Run):
             policy.require_intact(PROGRESS)
             found = {name: p["estimate"] for name, p in policy.summary["parameters"].items()}
             policy, others = policy.policy, found if others is None else others
-        axes, simulator = read_axes(self.env, self.space, parameters), self._resolved.simulator()
+        simulator = self._resolved.simulator(engine.name)
         return robustness_map(simulator, policy, axes, others or {}, points, episodes, self.seed)
 
     def identify(
@@ -192,11 +197,29 @@ class Study:
         extra = {"logs": digest_of(fitted)}
         label = digest([extra, _settings(study.table), study.parts["method"].identity])[:6]
         folder = self._folder(folder, label)
-        with bench_for(study, "identify", folder, 0, progress, extra) as bench:
+        centre = self.env.domains(study.space.named(study.prior.center))
+        motions = partial(logged_motions, fitted, centre, study.method.smoothing)
+        engine = engine_for(study, folder, motions)
+        with bench_for(study, "identify", folder, 0, progress, extra, engine=engine) as bench:
+            announce(engine, bench)
             lab = Lab(bench, study.prior, study.learner, 0)
             note_logs(lab, study.inherited, fitted, held_back)
             offline.identify(study.method, lab, bench, fitted, held_back)
         return open_run(folder)
+
+    def replay(
+        self,
+        logs: Source | Sequence[Source],
+        parameters: Run | Mapping[str, float] | None = None,
+        folder: str | Path | None = None,
+    ) -> dict[str, Any]:
+        """Replay each log from its first rows to its end, and score the measured positions.
+
+        `parameters` are values by name or a run's estimates; the rest stay nominal. The result has
+        `mae` and `rmse`, overall and under `logs`, and the `engine`. With a `folder`, each log's
+        simulated signals go into `<folder>/<its stem>.csv`.
+        """
+        return replaying.replay(self._resolved, logs, parameters, folder)
 
     def record(
         self,
@@ -248,9 +271,11 @@ class Study:
             require(command == "run", f"{policy.folder} is from `{command}` and has no policy.")
             folder, extra = policy.folder, {"run": str(policy.folder)}
             try:
-                with bench_for(
-                    study, "run", folder, count, True, keep=policy.provenance, yes=yes
-                ) as bench:
+                kept: dict[str, Any] = {
+                    "keep": policy.provenance,
+                    "engine": stored_engine(study, folder),
+                }
+                with bench_for(study, "run", folder, count, True, yes=yes, **kept) as bench:
                     played, earlier = evaluate_further(bench, count)
             except Waiting as waiting:
                 return {"state": "waiting", "waiting": list(waiting.args), **extra}

@@ -1,0 +1,122 @@
+"""Whole logs, each replayed from its first row to its last with no restart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env import Env, Mjcf
+from sim2real.errors import require
+from sim2real.inference.series import FEWEST_ROWS, Rows, Series, compared, lay_out
+from sim2real.inference.windows import Windows
+from sim2real.logs import Recording
+from sim2real.logs.limits import MAX_ROWS
+from sim2real.simulators import Simulator, SteppedSimulator
+from sim2real.simulators.agreement import WINDOW, Motion
+
+JUDGED_WINDOWS = 32
+
+PIECE = 10_000
+"""The steps of one call to the simulator, which bounds its memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """One log under one domain. Each array has a row for each step of the log's grid."""
+
+    time: Array
+    """In seconds from the log's first row."""
+    states: Array
+    """The simulated states, NaN from where the simulation diverged."""
+    errors: Array
+    """Simulated less recorded, for the states that a log holds, in the rows that it has."""
+
+
+def replay_log(simulator: Simulator, log: Recording, domain: Array, smoothing: float) -> Replay:
+    """`smoothing` is the time over which the first velocities are taken from the positions.
+
+    Across a gap in the log, the last command holds and nothing is compared.
+    """
+    whole, known = _bridged(log)
+    series = _series(simulator.env, [whole], domain, smoothing)
+    require(
+        len(series.stretches),
+        f"{log.name} has under {FEWEST_ROWS} rows, too few to tell its first velocities.",
+    )
+    first, last, _ = series.stretches[0]
+    states = np.full((last - first + 1, len(simulator.env.states)), np.nan)
+    states[0] = series.states[first]
+    for row in range(0, last - first, PIECE):
+        if np.isfinite(start := states[[row]]).all():
+            steps = min(PIECE, last - first - row)
+            piece = Windows(
+                simulator, series, domain, np.array([first + row]), np.array([steps]), 1
+            )
+            states[row : row + steps + 1] = piece.replay(domain, start)[0, 0]
+    errors = (states - series.states[first:])[:, compared(simulator.env)]
+    return Replay(log.starts[0] + np.arange(len(states)) / log.rate, states, errors[known])
+
+
+def scores(env: Env, errors: Array) -> dict[str, Any]:
+    """`mae` and `rmse` of (rows, compared states) errors, over all and by signal."""
+
+    def figures(values: Array) -> dict[str, float | None]:
+        found = {"mae": np.abs(values).mean(), "rmse": np.sqrt(np.square(values).mean())}
+        return {key: float(x) if np.isfinite(x) else None for key, x in found.items()}
+
+    states = [env.states[index] for index in compared(env)]
+    signals = {s.name: figures(errors[:, k]) | {"unit": s.unit} for k, s in enumerate(states)}
+    # A model's sensors have units of their own, which would drown the positions.
+    positions = [k for k, state in enumerate(states) if _is_position(env, state.name)]
+    columns = positions or list(range(len(states)))
+    unit = " and ".join(filter(None, dict.fromkeys(states[k].unit for k in columns)))
+    return figures(errors[:, columns]) | {"unit": unit, "rows": len(errors), "signals": signals}
+
+
+def logged_motions(
+    recordings: Sequence[Recording], domain: Array, smoothing: float, kernel: Simulator
+) -> list[Motion]:
+    """Some windows of the logs, each replayed on MuJoCo and on the `kernel`."""
+    series = _series(kernel.env, recordings, domain, smoothing)
+    if not len(series.stretches):
+        return []
+    steps = min(ceil(WINDOW * series.rate), np.diff(series.stretches[:, :2]).max())
+    firsts = np.concatenate([np.arange(a, z - steps + 1, steps) for a, z, _ in series.stretches])
+    windows = Windows(kernel, series, domain, firsts, np.full_like(firsts, steps), 1)
+    windows = windows.at_most(JUDGED_WINDOWS)
+    reference = replace(windows, simulator=SteppedSimulator(kernel.env))
+    both = (each.replay(domain, reference.starts).swapaxes(0, 1) for each in (reference, windows))
+    return [Motion(domain[0], *pair) for pair in zip(*both, strict=True)]
+
+
+def _is_position(env: Env, name: str) -> bool:
+    channel = env.dynamics.channels.get(name) if isinstance(env.dynamics, Mjcf) else None
+    return channel.field == "qpos" if channel else True
+
+
+def _series(env: Env, logs: Sequence[Recording], domain: Array, smoothing: float) -> Series:
+    past = domain[0, env.columns["action_delay"]] + 2 * WINDOW
+    return lay_out(env, logs, max(each.rate for each in logs), past, smoothing)
+
+
+def _bridged(log: Recording) -> tuple[Recording, Rows]:
+    """The log as one stretch, in whose gaps every value holds, and the rows that are its own."""
+    require(
+        log.starts,
+        f"the clock of {log.name} starts over, so it holds several runs. Save each as a log.",
+    )
+    places = np.round((np.array(log.starts) - log.starts[0]) * log.rate).astype(np.intp)
+    sizes = [len(next(iter(stretch.values()))) for stretch in log.stretches]
+    require(
+        places[-1] + sizes[-1] <= MAX_ROWS,
+        f"with its gaps, {log.name} spans over {MAX_ROWS:,} rows. Split it at the longest gap.",
+    )
+    known = np.concatenate(
+        [place + np.arange(size) for place, size in zip(places, sizes, strict=True)]
+    )
+    latest = np.searchsorted(known, np.arange(known[-1] + 1), "right") - 1
+    whole = {n: np.concatenate([s[n] for s in log.stretches])[latest] for n in log.stretches[0]}
+    return replace(log, stretches=(whole,)), known

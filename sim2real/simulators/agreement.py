@@ -1,0 +1,137 @@
+"""How closely a kernel follows MuJoCo, and which contacts are to blame where it does not."""
+
+from collections import Counter
+from copy import copy
+from math import ceil
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from sim2real.domain.space import Array
+from sim2real.env import Env, Mjcf
+from sim2real.env.mjcf.model import names, quiet
+from sim2real.env.physics import engine_values
+from sim2real.policies import Policy
+from sim2real.simulators.compiled.rigid.pairs import is_compiled
+from sim2real.simulators.protocol import Simulator
+from sim2real.simulators.stepped.simulator import SteppedSimulator
+
+WINDOW = 0.5
+"""Seconds. Both engines start each window from MuJoCo's state, before chaos can part them."""
+
+TOLERANCE = 5e-3
+"""A window is apart when a joint position is off by more than this, in rad or m."""
+
+MOST_APART, MOST_TOUCHING = 1 / 3, 0.1
+"""The share of windows that may be apart, and of motions that a left-out contact may spoil."""
+
+MOST_POSES = 50
+"""So many poses of a window are searched for contacts."""
+
+
+class Motion(NamedTuple):
+    """The same commands on both engines. The states are (windows, rows, states), NaN once over."""
+
+    domain: Array
+    mujoco: Array
+    kernel: Array
+
+
+class Agreement(NamedTuple):
+    error: float | None
+    """The median over windows of the largest error of a joint position, if that is finite."""
+    objection: str | None
+    """Why the kernel will not do, as a phrase, or None."""
+
+
+def compare(env: Env, motions: list[Motion]) -> Agreement:
+    mjcf = cast(Mjcf, env.dynamics)
+    states = [state.name for state in env.states]
+    joints = [name for name, channel in mjcf.channels.items() if channel.field == "qpos"]
+    columns, errors, spoilt = [states.index(name) for name in joints], [], 0
+    worst: Counter[str] = Counter()
+    pairs: Counter[str] = Counter()
+    for domain, reference, found in motions:
+        poses = reference[..., columns]
+        gaps = np.nan_to_num(abs(found[..., columns] - poses), nan=np.inf, posinf=np.inf)
+        gaps = np.where(np.isfinite(poses), gaps, 0.0).max(axis=1)
+        apart = gaps.max(axis=1) > TOLERANCE
+        errors += gaps[np.isfinite(poses[:, 1:]).any(axis=(1, 2))].max(axis=1).tolist()
+        worst.update(joints[k] for k in gaps[apart].argmax(axis=1))
+        touching = _left_out_contacts(env, mjcf, domain, poses[apart]) if apart.any() else set()
+        pairs.update(sorted(touching))
+        spoilt += bool(touching)
+    median, objection = float(np.median(errors or [np.inf])), None
+    if spoilt > MOST_TOUCHING * len(motions):
+        objection = (
+            f"in {spoilt} of {len(motions)} motions, contacts matter that the kernel leaves out: "
+            + ", ".join(pair for pair, _ in pairs.most_common(3))
+        )
+    elif worst.total() > MOST_APART * len(errors):
+        objection = (
+            f"the kernel is over {TOLERANCE:g} from MuJoCo in {worst.total()} of {len(errors)} "
+            f"windows, most often in {worst.most_common(1)[0][0]}"
+        )
+    return Agreement(median if np.isfinite(median) else None, objection)
+
+
+def motions_under(
+    kernel: Simulator, policy: Policy, domains: Array, seconds: float, seed: int = 0
+) -> list[Motion]:
+    """MuJoCo runs an episode in each domain, and the kernel replays its commands by windows."""
+    env, domains = kernel.env, domains.copy()
+    domains[:, [env.columns[f"{action.name}_noise"] for action in env.actions]] = (
+        0  # not in a trace
+    )
+    steps = min(env.steps, ceil(seconds * env.rate))
+    trace = SteppedSimulator(env).rollout(policy, domains, seed, steps=steps, record=True).trace
+
+    def table(kind: str, parts: tuple[str, ...]) -> Array:
+        columns = [trace[f"{kind}/{name}"] for name in parts]
+        return np.reshape(columns, (len(parts), len(domains), steps + 1)).transpose(1, 2, 0)
+
+    states = table("state", tuple(state.name for state in env.states))
+    actions = len(env.actions)
+    commands, inputs = table("command", env.drives[:actions]), table("input", env.drives[actions:])
+    length, motions = min(steps, ceil(WINDOW * env.rate)), []
+    firsts = np.arange(0, steps - length + 1, length)
+    for k, domain in enumerate(domains):
+        rows = firsts[np.isfinite(states[k, firsts]).all(axis=1), None] + np.arange(length + 1)
+        delay = ceil(domain[env.columns["action_delay"]] * env.rate)
+        # A trace's row has the command that led to it, and the inputs for the step after it.
+        sent, earlier = np.nan_to_num(commands[k]), rows[:, :1] + np.arange(-delay - 1, 1)
+        if len(rows):
+            options = {"before": sent[earlier.clip(0)], "inputs": np.nan_to_num(inputs[k, rows])}
+            found = kernel.replay(domain, states[k, rows[:, 0]], sent[rows[:, 1:]], **options)
+            motions.append(Motion(domain, states[k, rows], found[0]))
+    return motions
+
+
+def describe_pair(model: Any, first: int, second: int) -> str:
+    """Two geoms by name. One that has none goes by its body's."""
+    geoms, bodies = names(model, "geom"), names(model, "body")
+    owners = [int(model.geom_bodyid[geom]) for geom in (first, second)]
+    return " with ".join(
+        bodies[body] if body and not model.geom(geom).name else geoms[geom]
+        for geom, body in zip((first, second), owners, strict=True)
+    )
+
+
+def _left_out_contacts(env: Env, mjcf: Mjcf, domain: Array, poses: Array) -> set[str]:
+    """The pairs that touch in these (windows, rows, qpos) `poses`, and that no kernel has."""
+    import mujoco
+    from mujoco.batch import Batch
+
+    batch, found = Batch(mjcf.model, 1, 1), set()
+    with quiet():
+        mjcf.editor.write(batch, np.arange(1), engine_values(env, domain[None]))
+        model = batch.get_model(0, copy(mjcf.model))
+        data = mujoco.MjData(model)
+        mujoco.mj_resetDataKeyframe(model, data, mjcf.keyframe)
+        for pose in np.concatenate(poses[:, :: ceil(poses.shape[1] / MOST_POSES)]):
+            if np.isfinite(pose).all():
+                data.qpos[:] = pose
+                mujoco.mj_kinematics(model, data)
+                mujoco.mj_collision(model, data)
+                found |= set(map(tuple, data.contact.geom[data.contact.exclude == 0].tolist()))
+    return {describe_pair(model, *pair) for pair in found if not is_compiled(model, *pair)}

@@ -1,0 +1,112 @@
+"""`sim2real replay`: whole logs under one set of parameters, scored and written out."""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sim2real import storage
+from sim2real.episodes import Episode
+from sim2real.errors import require
+from sim2real.inference.replay import Replay, replay_log, scores
+from sim2real.inference.windowing import Windowing
+from sim2real.logs import Recording, write_csv
+from sim2real.runs import Run
+from sim2real.runs.folder import MANIFEST, PROGRESS
+from sim2real.simulators import Simulator, choose_engine
+from sim2real.simulators.agreement import Motion
+from sim2real.study.components import located
+from sim2real.study.engine import stored_engine
+from sim2real.study.resolved import Resolved
+from sim2real.study.sources import Source, read_recordings
+
+
+def replay(
+    study: Resolved,
+    logs: Source | Sequence[Source],
+    parameters: Run | Mapping[str, float] | None,
+    folder: str | Path | None,
+) -> dict[str, Any]:
+    """See `Study.replay`. MuJoCo judges the kernel on these very logs."""
+    env, wanted = study.env.without_twin(), study.file.simulator.engine
+    warnings: list[str] = []
+    if env.physics:
+        env.physics.check_replay()
+    if isinstance(parameters, Run):
+        began = stored_engine(study, parameters.folder)
+        wanted = "mujoco" if wanted == "auto" and began and began.name == "mujoco" else wanted
+        parameters, warnings = _estimates(parameters)
+    domain, recordings = env.domains(parameters), read_recordings(logs, env, study.file.logs)
+    require(len(domain) == 1, "a replay takes one value for each parameter.")
+    require(recordings, "there is no log to replay. Name at least one.")
+    header = ["time", *(state.name for state in env.states)]
+    files = [] if folder is None else _files(recordings, storage.expanded(folder), header)
+    smoothing = (study.method if isinstance(study.method, Windowing) else Windowing()).smoothing
+
+    @cache
+    def replays(engine: str) -> list[Replay]:
+        simulator = study.simulator(engine)
+        return [replay_log(simulator, each, domain, smoothing) for each in recordings]
+
+    def motions(_: Simulator) -> list[Motion]:
+        pairs = zip(replays("mujoco"), replays("compiled"), strict=True)
+        return [Motion(domain[0], theirs.states[None], ours.states[None]) for theirs, ours in pairs]
+
+    with located("simulator.engine"):
+        engine = choose_engine(env, wanted, motions=motions)
+    found = dict(zip((each.name for each in recordings), replays(engine.name), strict=True))
+    for file, each in zip(files, found.values(), strict=False):
+        columns = dict(zip(header, [each.time, *each.states.T], strict=True))
+        write_csv(Episode(0.0, columns=columns), file)
+    warnings += [engine.warning] if engine.warning and engine.name == "compiled" else []
+    warnings += [
+        f"The replay of {name} diverged at {each.time[np.isnan(each.states).any(axis=1)][0]:g} s, "
+        "so it has no score. Check the log's units, or raise the env's substeps."
+        for name, each in found.items()
+        if np.isnan(each.states).any()
+    ]
+    return scores(env, np.vstack([each.errors for each in found.values()])) | {
+        "logs": {name: scores(env, each.errors) for name, each in found.items()},
+        "parameters": dict(parameters or {}),
+        "engine": asdict(engine),
+        "files": [str(file) for file in files],
+        "repairs": {each.name: list(each.repairs) for each in recordings if each.repairs},
+        "warnings": warnings,
+    }
+
+
+def _estimates(run: Run) -> tuple[dict[str, float], list[str]]:
+    """A run's values, and a warning if they are no estimates of the robot."""
+    run.require_intact(MANIFEST, PROGRESS)
+    summary = run.summary
+    require(
+        summary["parameters"],
+        f"{run.folder} has no estimate. Finish it, or name its study for the nominal values.",
+    )
+    caution = "These are the values that the run trained on, which need not describe the robot."
+    values = {name: each["estimate"] for name, each in summary["parameters"].items()}
+    return values, [caution] * (summary["parameters_kind"] == "training")
+
+
+def _files(recordings: Sequence[Recording], folder: Path, header: list[str]) -> list[Path]:
+    """Where the replays go. Only an earlier replay is ever written over."""
+    require(not folder.is_file(), f"{folder} is a file. Choose a folder with --out.")
+    files = [folder / f"{Path(each.name).stem}.csv" for each in recordings]
+    (name, count), *_ = Counter(file.name.lower() for file in files).most_common(1)
+    require(count == 1, f"{count} logs would be written to {name}. Replay them one by one.")
+    logs = {Path(each.name).resolve() for each in recordings}
+    for file in filter(Path.exists, files):
+        with storage.reading(file), file.open(encoding="utf-8", errors="replace") as stream:
+            ours = next(csv.reader([stream.readline(10**5)])) == header
+        require(
+            ours and file.resolve() not in logs,
+            f"{file} exists and is no earlier replay. Choose another folder with --out.",
+        )
+    return files
