@@ -19,6 +19,9 @@ BESIDE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared/recordings"
 RECORDINGS = Path(os.environ.get("SIM2REAL_RECORDINGS", BESIDE_CHECKOUT))
 """Logs of real robots, which are other people's and not part of this repository."""
 
+ROBOTS = Path(os.environ.get("SIM2REAL_ROBOTS", BESIDE_CHECKOUT.with_name("robots")))
+"""Vendors' models, likewise."""
+
 
 def describe() -> str:
     info, processor = Path("/proc/cpuinfo"), platform.processor()

@@ -113,15 +113,15 @@ def _loose_object(model: Any) -> str | None:
 def _stirred(kernel: Simulator, prior: Distribution | None) -> list[Motion]:
     env = kernel.env
     values = prior.space.named(prior.sample(MOTIONS, 0)) if prior else None
-    return motions_under(kernel, _Stirring(env), env.domains(values, MOTIONS), WINDOW)
+    return motions_under(kernel, RandomCommands(env, AMPLITUDE), env.domains(values, MOTIONS), WINDOW)
 
 
-class _Stirring:
+class RandomCommands:
     """A policy of random commands about the initial ones, other ones in every simulation."""
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, amplitude: float) -> None:
         self._rest = np.array([0.0 if a.increment else a.initial for a in env.actions], float)
-        self._reach = AMPLITUDE * np.ptp([action.bounds for action in env.actions], axis=1) / 2
+        self._reach = amplitude * np.ptp([action.bounds for action in env.actions], axis=1) / 2
         self._hold = max(1, round(HOLD * env.rate))
 
     def reset(self) -> None:

@@ -32,9 +32,9 @@ class Kernel:
         return [self.env.columns[name] for _, name in self.keys("parameter")]
 
     @cached_property
-    def entries(self) -> list[Any]:
+    def entries(self) -> tuple[Any, ...]:
         """The (field, index) of each entry of a MuJoCo model that it reads."""
-        return [key[1:] for key in self.keys("model")]
+        return tuple(key[1:] for key in self.keys("model"))
 
     @cached_property
     def constant_rows(self) -> list[int]:
@@ -156,7 +156,8 @@ class Batch:
 
     def _by_block(self, values: NDArray[Any]) -> NDArray[Any]:
         """A view of (lanes, ...) values as (blocks, ..., lanes of a block)."""
-        return np.moveaxis(values.reshape(self._blocks, self._width, *values.shape[1:]), 1, -1)
+        blocks = values.reshape(self._blocks, self._width, *values.shape[1:])
+        return blocks.transpose(0, *range(2, blocks.ndim), 1)
 
     def _put(self, first: Hashable, table: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """Fill adjacent slots, from `first` on, with the columns of `table`."""

@@ -12,7 +12,7 @@ from sim2real.simulators.compiled.rigid.actuators import next_activation
 from sim2real.simulators.compiled.rigid.algebra import Symmetric, Tensor
 from sim2real.simulators.compiled.rigid.forward import Forward, State
 from sim2real.simulators.compiled.rigid.model import Model
-from sim2real.simulators.compiled.rigid.transmissions import tendon_length
+from sim2real.simulators.compiled.rigid.transmissions import ON_TENDON, tendon_length
 
 
 def euler(now: Forward) -> tuple[State, Tensor]:
@@ -25,7 +25,12 @@ def implicit_fast(now: Forward) -> tuple[State, Tensor]:
     """Implicit in the damping of joints, and of tendons and actuators that span no two branches."""
     m, damped = now.model, not now.model.disables("DAMPER")
     damping, dampers = _joint_damping(m) if damped else {}, []
-    dampers += [(each.length, each.damping) for each in now.actuators]
+    for index, actuator in enumerate(now.actuators):
+        joint, coefficient = m.actuator_trnid[index, 0], actuator.damping
+        if m.actuator_trntype[index] < ON_TENDON and m.jnt_actfrclimited[joint]:
+            force, (low, high) = now.forces[1][m.jnt_dofadr[joint]], m.jnt_actfrcrange[joint]
+            coefficient = where((force > low) & (force < high), coefficient, 0.0)
+        dampers.append((actuator.length, coefficient))
     dampers += [
         (tendon_length(now.tree, k), m.tendon_damping[k]) for k in range(m.ntendon * damped)
     ]

@@ -1,17 +1,21 @@
 """A MuJoCo model as a kernel sees it: constants, and entries that each lane has for itself."""
 
 import threading
-from collections.abc import Sequence
-from functools import reduce
-from typing import Any
+from copy import copy
+from functools import cache, cached_property, reduce
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
+from sim2real.env.mjcf.inertia import SPHERE
 from sim2real.env.mjcf.model import quiet
 from sim2real.env.physics import engine_values
 from sim2real.simulators.compiled.program import Program
+
+Entries: TypeAlias = tuple[tuple[str, int], ...]
+"""Each is a field of a model, and an index into it when flattened."""
 
 _ANY = slice(None)
 
@@ -90,20 +94,16 @@ class ModelEntries:
     """The values of those entries. MuJoCo derives them, just as it does for its own simulations."""
 
     def __init__(self, env: Env, mjcf: Mjcf) -> None:
-        from mujoco.batch import Batch
-
         self._env, self._mjcf, self._lock = env, mjcf, threading.Lock()
-        self._batch = Batch(mjcf.model, CHUNK, 1)
         self._nominal = env.domains()[0]
         self._names = np.array(list(env.nominal), object)
         self._tied = list(env.graphs["tie"].outputs) if "tie" in env.graphs else []
+        self._layout = cache(self._lay_out)
 
-    def of(self, domains: Array, entries: Sequence[tuple[str, int]]) -> Array:
-        """(domains, entries) values. An entry is a field, and an index into it when flattened."""
-        fields: dict[str, dict[int, int]] = {}
-        for column, (name, index) in enumerate(entries):
-            fields.setdefault(name, {})[column] = index
-        table = np.empty((len(domains), len(entries)))
+    def of(self, domains: Array, entries: Entries) -> Array:
+        """(domains, entries) values."""
+        fields, nominal = self._layout(entries)
+        table = np.tile(nominal, (len(domains), 1))
         for first in range(0, len(domains), CHUNK):
             part = domains[first : first + CHUNK]
             values, count = engine_values(self._env, part), len(part)
@@ -112,9 +112,25 @@ class ModelEntries:
                 self._mjcf.editor.write(
                     self._batch, np.arange(count), {k: values[k] for k in changed}
                 )
-                for name, places in fields.items():
-                    own = self._batch.expanded(name)
-                    rows = _field(self._mjcf.model, name)[None] if own is None else own[:count]
-                    chosen = rows.reshape(len(rows), -1)[:, list(places.values())]
-                    table[first : first + count, list(places)] = chosen
+                for name, (columns, indices) in fields.items():
+                    if (own := self._batch.expanded(name)) is not None:
+                        chosen = own[:count].reshape(count, -1)[:, indices]
+                        table[first : first + count, columns] = chosen
         return table
+
+    @cached_property
+    def _batch(self) -> Any:
+        from mujoco.batch import Batch
+
+        # MuJoCo would spend most of its time on the bounds of meshes, which no kernel reads.
+        model = copy(self._mjcf.model)
+        model.geom_type[model.geom_dataid >= 0], model.geom_dataid = SPHERE, -1
+        return Batch(model, CHUNK, 1)
+
+    def _lay_out(self, entries: Entries) -> tuple[dict[str, Any], Array]:
+        """The columns and the indices of each field, and the nominal values."""
+        places: dict[str, list[tuple[int, int]]] = {}
+        for column, (name, index) in enumerate(entries):
+            places.setdefault(name, []).append((column, index))
+        nominal = [_field(self._mjcf.model, name).flat[index] for name, index in entries]
+        return {name: np.transpose(each) for name, each in places.items()}, np.array(nominal, float)

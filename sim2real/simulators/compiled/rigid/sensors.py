@@ -100,8 +100,6 @@ class Sensors:
 
     def _acceleration(self, sensor: int, part: slice, local: bool = False) -> Tensor:
         (body, frame, _), _ = self._objects(sensor)
-        if self._m.body_treeid[body] < 0:
-            return la.zeros(3)
         velocity, change = self._tree.velocities[body], self._accelerations[body]
         turning = la.cross(velocity[:3], la.at_point(velocity, frame.position))
         found = la.spatial(change[:3], la.at_point(change, frame.position) + turning)[part]

@@ -87,7 +87,7 @@ def constrained(
         smooth, decrease = (_get(excess) @ step, pushed @ step), -(gradient @ step)
         slope = problem.search(length, smooth, FLAT_ENOUGH * decrease + tolerance, going.get())
         # If the whole step ends at the lowest point, no constraint changed its state on the way.
-        exact = (length.get() == 1) & (abs(slope) < tolerance + 1e-5 * decrease)
+        exact = (length.get() == 1) & (abs(slope) < tolerance)
         length.set(where(going.get(), length.get(), 0.0))
         _set(acceleration, _get(acceleration) + la.scaled(length.get(), step))
         going.set(going.get() & ~exact & (decrease > tolerance))
