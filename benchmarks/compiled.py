@@ -33,7 +33,7 @@ REPEATS, SIMULATIONS, BARE_SIMULATIONS, BARE_STEPS = 5, 1024, 256, 150
 
 
 def policy_for(name: str, simulator: Simulator) -> Network:
-    """Eight hidden units. The pendulum's and the hopper's are trained, as random ones fall at once."""
+    """Eight hidden units. The pendulum's and the hopper's are trained: random ones fail soon."""
     if name in ("furuta", "hopper"):
         nominal = Point(Space([Range("action_delay", 0, 1)]), [simulator.env.dt / 2])
         learner = CMA(generations=100, attempts=1, validation_episodes=16)
@@ -105,7 +105,7 @@ def measure(name: str, env: Env) -> None:
         f"{name}: {ours:,.0f} control steps/s of {env.substeps} physics steps, against "
         f"{theirs:,.0f}: {np.median(ratios):.0f} times ({ratios.min():.0f} to {ratios.max():.0f})\n"
         f"  the engine mujoco: {stepped:,.0f} control steps/s\n"
-        f"  cold compile {cold:.1f} s, made up for after {cold / (1 / theirs - 1 / ours):,.0f} steps\n"
+        f"  cold compile {cold:.1f} s, repaid after {cold / (1 / theirs - 1 / ours):,.0f} steps\n"
         f"  error: median {np.median(gaps):.1e}, 90% {np.quantile(gaps, 0.9):.1e}, "
         f"worst {gaps.max():.1e}",
         flush=True,

@@ -9,8 +9,8 @@ SITE_SENSORS = "gyro velocimeter accelerometer magnetometer touch"
 
 
 class Builder:
-    def __init__(self, seed, bodies, floor):
-        self.rng, self.floor = np.random.default_rng(seed), floor
+    def __init__(self, seed, bodies, floor, ropes):
+        self.rng, self.floor, self.ropes = np.random.default_rng(seed), floor, ropes
         self.count, self.scalars, self.balls, self.frees = bodies, [], [], []
 
     def numbers(self, low, high, n=1):
@@ -49,10 +49,8 @@ class Builder:
         if kind != "ball":
             parts += [f'ref="{self.numbers(-0.1, 0.1)}"', 'springref="0.2"']
             parts += ['actuatorfrcrange="-0.5 0.8"']
-        return (
-            f'<joint name="{name}" type="{kind}" axis="{axis}" armature="{self.numbers(0.01, 0.05)}"'
-            f" {' '.join(map(self.maybe, parts))}/>"
-        )
+        chosen = " ".join([f'armature="{self.numbers(0.01, 0.05)}"', *map(self.maybe, parts)])
+        return f'<joint name="{name}" type="{kind}" axis="{axis}" {chosen}/>'
 
     def body(self, index, children, root):
         # A free body is never alone, since implicitfast treats such a one in a way of its own.
@@ -86,8 +84,8 @@ class Builder:
         if dynamics != "none":
             parts += ['actrange="-0.3 0.3"', 'actearly="true"']
         return (
-            f'<general name="a{index}" {on} ctrlrange="-0.8 0.8" dyntype="{dynamics}" dynprm="0.03" '
-            f"{' '.join(map(self.maybe, parts))}/>"
+            f'<general name="a{index}" {on} ctrlrange="-0.8 0.8" dyntype="{dynamics}" '
+            f"dynprm='0.03' {' '.join(map(self.maybe, parts))}/>"
         )
 
     def couplings(self):
@@ -100,10 +98,13 @@ class Builder:
             return "", targets
         a, b = self.rng.choice(self.scalars, 2, replace=False)
         parts = ['range="-0.2 0.2"', 'stiffness="3" springlength="-0.1 0.1"', 'damping="0.2"']
-        tendon = (
-            f'<tendon><fixed name="t" {" ".join(map(self.maybe, [*parts, "frictionloss=_"]))}>'
-            f'<joint joint="{a}" coef="0.7"/><joint joint="{b}" coef="-1.2"/></fixed></tendon>'
-        ).replace("=_", '="0.1"')
+        options = " ".join(map(self.maybe, [*parts, 'frictionloss="0.1"']))
+        path = f'<joint joint="{a}" coef="0.7"/><joint joint="{b}" coef="-1.2"/>'
+        tendon = f'<tendon><fixed name="t" {options}>{path}</fixed></tendon>'
+        if self.ropes and last and self.rng.random() < 0.4:
+            path = f'<site site="hook"/><site site="s0"/><site site="s{last}"/>'
+            options = options.replace("-0.2 0.2", "0 0.8").replace("-0.1 0.1", "0.3 0.6")
+            tendon = f'<tendon><spatial name="t" {options}>{path}</spatial></tendon>'
         equality = self.pick(
             [
                 f'<joint joint1="{a}" joint2="{b}" polycoef="0.05 -1 0.3 0.2 0.1"',
@@ -116,7 +117,10 @@ class Builder:
 
     def sensors(self):
         def thing():
-            kind, index = self.pick(["site", "geom", "body", "xbody"]), self.rng.integers(self.count)
+            kind, index = (
+                self.pick(["site", "geom", "body", "xbody"]),
+                self.rng.integers(self.count),
+            )
             return kind, f"{kind.lstrip('x')[0]}{index}"
 
         def site():
@@ -149,16 +153,20 @@ class Builder:
         tilt = self.pick(["0 0 1", "0.1 -0.2 1"])
         floor = f'<geom name="floor" type="plane" size="0 0 1" pos="0 0 -0.1" zaxis="{tilt}"/>'
         cone = f'cone="{self.pick(["pyramidal", "elliptic"])}" impratio="{self.pick([1, 10])}"'
+        if "implicitfast" not in option:
+            option += self.maybe(' density="500" viscosity="0.5" wind="0.3 0 -0.2"', 0.3)
         return f"""<mujoco><compiler angle="radian"/>
             <option tolerance="1e-12" {cone} fricmix="{self.pick(["max", "min", "geometric"])}"
                 {option}><flag {flags}/></option>
-            <worldbody>{floor * self.floor}{trees}</worldbody>{couplings}
+            <worldbody><site name="hook" pos="0 0 0.5"/>
+                {floor * self.floor}{trees}</worldbody>{couplings}
             <actuator>{"".join(self.actuator(*each) for each in enumerate(chosen))}</actuator>
             <sensor>{self.sensors()}</sensor></mujoco>"""
 
 
 def random_env(seed, bodies, floor, option="", flags="", measured=()):
     """One step of MuJoCo to a control step. Commands go beyond the model's `ctrlrange`."""
-    model = Mjcf(Builder(seed, bodies, floor).xml(option, flags), jitter=0.3, measured=measured)
+    xml = Builder(seed, bodies, floor, ropes=not measured).xml(option, flags)
+    model = Mjcf(xml, jitter=0.3, measured=measured)
     actions = [Action(name, -1, 1, safe=0.0) for name in model.controls]
     return Env(dynamics=model, actions=actions, rate=500, steps=10, reward=lambda s: 0)

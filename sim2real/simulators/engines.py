@@ -113,7 +113,9 @@ def _loose_object(model: Any) -> str | None:
 def _stirred(kernel: Simulator, prior: Distribution | None) -> list[Motion]:
     env = kernel.env
     values = prior.space.named(prior.sample(MOTIONS, 0)) if prior else None
-    return motions_under(kernel, RandomCommands(env, AMPLITUDE), env.domains(values, MOTIONS), WINDOW)
+    return motions_under(
+        kernel, RandomCommands(env, AMPLITUDE), env.domains(values, MOTIONS), WINDOW
+    )
 
 
 class RandomCommands:

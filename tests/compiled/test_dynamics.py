@@ -72,4 +72,6 @@ def test_sensors_and_sites_read_as_in_mujoco(seed, bodies):
     names = np.array([state.name for state in env.states])
     for prefix in {name.split("_")[0] for name in names if name.startswith("s")}:
         columns = [name.split("_")[0] == prefix for name in names]
-        assert_close(found[..., columns], expected[..., columns], 3e-3 if "sensor" in prefix else 1e-5)
+        assert_close(
+            found[..., columns], expected[..., columns], 3e-3 if "sensor" in prefix else 1e-5
+        )

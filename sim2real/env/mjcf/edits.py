@@ -37,7 +37,7 @@ class Fields(dict[str, Any]):
 
 class Editor:
     def __init__(self, spec: Any, model: Any) -> None:
-        self.model, self.knobs = model, knobs(spec, model)
+        self.spec, self.model, self.knobs = spec, model, knobs(spec, model)
         self._weighed = weighed_geoms(spec, model)
         # The compiler derives these gains from the inertia, and `set_const` does not.
         self._damped = [a.id for a in spec.actuators if a.biasprm[2] > 0 and is_servo(model, a.id)]

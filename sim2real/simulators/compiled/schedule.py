@@ -21,7 +21,7 @@ from sim2real.simulators.compiled.program import (
     Store,
 )
 
-SEGMENT = 1200
+SEGMENT = 300
 """The most statements in a segment."""
 
 Flat = int | Store | Control

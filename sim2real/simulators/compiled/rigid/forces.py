@@ -7,6 +7,7 @@ from sim2real.math import Value
 from sim2real.simulators.compiled.rigid import algebra as la
 from sim2real.simulators.compiled.rigid.actuators import Actuator
 from sim2real.simulators.compiled.rigid.algebra import Symmetric, Tensor
+from sim2real.simulators.compiled.rigid.fluid import drag
 from sim2real.simulators.compiled.rigid.kinematics import Tree
 from sim2real.simulators.compiled.rigid.transmissions import tendon_length
 
@@ -39,10 +40,12 @@ def smooth_forces(tree: Tree, actuators: Sequence[Actuator]) -> tuple[Tensor, Te
     m, passive, driven = tree.model, _springs(tree) + _dampers(tree), la.zeros(tree.model.nv)
     for actuator in actuators:
         actuator.length.exert(actuator.force, driven)
+    inert = m.disables("SPRING") and m.disables("DAMPER")  # which ends all passive forces
+    passive += tree.generalised({} if inert else drag(tree))
     lifts = {
         body: la.wrench(la.scaled(-share * m.body_mass[body], m.gravity), tree.centre(body))
         for body in m.moving
-        if (share := m.body_gravcomp[body])
+        if (share := m.body_gravcomp[body]) and not inert
     }
     for dof, lift in enumerate(tree.generalised(lifts)):
         joint = m.dof_jntid[dof]

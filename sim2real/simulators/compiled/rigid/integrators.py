@@ -14,6 +14,9 @@ from sim2real.simulators.compiled.rigid.forward import Forward, State
 from sim2real.simulators.compiled.rigid.model import Model
 from sim2real.simulators.compiled.rigid.transmissions import ON_TENDON, tendon_length
 
+EULER, RK4, IMPLICIT_FAST = 0, 1, 3
+"""Of `mjtIntegrator`."""
+
 
 def euler(now: Forward) -> tuple[State, Tensor]:
     """Implicit in the joints' damping alone."""
@@ -69,11 +72,10 @@ def runge_kutta(now: Forward) -> tuple[State, Tensor]:
 
 
 INTEGRATORS: dict[int, Callable[[Forward], tuple[State, Tensor]]] = {
-    0: euler,
-    1: runge_kutta,
-    3: implicit_fast,
+    EULER: euler,
+    RK4: runge_kutta,
+    IMPLICIT_FAST: implicit_fast,
 }
-"""By `mjtIntegrator`."""
 
 
 def moved(m: Model, qpos: Tensor, qvel: Tensor, time: Value) -> Tensor:

@@ -1,7 +1,7 @@
 """A MuJoCo model as a kernel sees it: constants, and entries that each lane has for itself."""
 
 import threading
-from copy import copy
+import warnings
 from functools import cache, cached_property, reduce
 from typing import Any, TypeAlias
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
-from sim2real.env.mjcf.inertia import SPHERE
 from sim2real.env.mjcf.model import quiet
 from sim2real.env.physics import engine_values
 from sim2real.simulators.compiled.program import Program
@@ -122,10 +121,8 @@ class ModelEntries:
     def _batch(self) -> Any:
         from mujoco.batch import Batch
 
-        # MuJoCo would spend most of its time on the bounds of meshes, which no kernel reads.
-        model = copy(self._mjcf.model)
-        model.geom_type[model.geom_dataid >= 0], model.geom_dataid = SPHERE, -1
-        return Batch(model, CHUNK, 1)
+        spec, model = self._mjcf.editor.spec, self._mjcf.model
+        return Batch(_lightened(spec, model) if model.nmesh else model, CHUNK, 1)
 
     def _lay_out(self, entries: Entries) -> tuple[dict[str, Any], Array]:
         """The columns and the indices of each field, and the nominal values."""
@@ -134,3 +131,23 @@ class ModelEntries:
             places.setdefault(name, []).append((column, index))
         nominal = [_field(self._mjcf.model, name).flat[index] for name, index in entries]
         return {name: np.transpose(each) for name, each in places.items()}, np.array(nominal, float)
+
+
+def _lightened(spec: Any, model: Any) -> Any:
+    """The model with the same inertias and a tetrahedron for each mesh, which no kernel reads.
+
+    `mj_setConst` goes through every polygon, and spends most of its time on a vendor's meshes.
+    """
+    light = spec.copy()
+    light.compiler.inertiafromgeom, light.compiler.settotalmass = False, -1
+    for ours, theirs in zip(light.bodies[1:], spec.bodies[1:], strict=True):
+        body = model.body(theirs.id)
+        ours.explicitinertial, ours.fullinertia[0], ours.ialt.type = True, np.nan, 0
+        ours.mass, ours.inertia = body.mass[0], body.inertia
+        ours.ipos, ours.iquat = body.ipos, body.iquat
+    for mesh in light.meshes:
+        mesh.file, mesh.uservert = "", np.eye(4, 3).ravel().tolist()
+        mesh.userface = mesh.usernormal = mesh.usertexcoord = []
+        mesh.userfacenormal = mesh.userfacetexcoord = []
+    with warnings.catch_warnings(action="ignore"):
+        return light.compile()

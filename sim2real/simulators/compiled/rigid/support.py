@@ -10,10 +10,15 @@ from sim2real.env.mjcf.model import names
 from sim2real.env.mjcf.signals import BALL, sensor_of
 from sim2real.simulators.compiled.rigid import sensors
 from sim2real.simulators.compiled.rigid.actuators import FILTER_EXACT
-from sim2real.simulators.compiled.rigid.integrators import INTEGRATORS
+from sim2real.simulators.compiled.rigid.integrators import IMPLICIT_FAST, INTEGRATORS
 from sim2real.simulators.compiled.rigid.pairs import colliding, is_compiled
 from sim2real.simulators.compiled.rigid.rows import JOINT_EQUALITY, TENDON_EQUALITY
-from sim2real.simulators.compiled.rigid.transmissions import ON_SITE, ON_TENDON
+from sim2real.simulators.compiled.rigid.transmissions import (
+    ON_SITE,
+    ON_TENDON,
+    WRAP_JOINT,
+    WRAP_SITE,
+)
 
 MAX_DOFS, MAX_CONTACT_GEOMS = 100, 200
 """Beyond these, compiling would take minutes."""
@@ -44,7 +49,7 @@ def unsupported(env: Env, mjcf: Mjcf) -> str | None:
 def _options(model: Any) -> Iterator[str]:
     from mujoco import mjtEnableBit, mjtIntegrator
 
-    opt = model.opt
+    opt, fluid = model.opt, model.opt.density > 0 or model.opt.viscosity > 0
     touching = sum(is_compiled(model, a, b) for a, b, _ in colliding(model))
     if not 0 < model.nv <= MAX_DOFS:
         yield f"it has {model.nv} degrees of freedom, and a kernel takes 1 to {MAX_DOFS}"
@@ -56,7 +61,8 @@ def _options(model: Any) -> Iterator[str]:
         if name.startswith("mjENBL") and name not in _HARMLESS_FLAGS and opt.enableflags & int(bit):
             yield f"it enables the flag {name[7:].lower()}"
     for feature, used in {
-        "fluid forces": opt.density > 0 or opt.viscosity > 0,
+        "fluid forces under implicitfast": fluid and opt.integrator == IMPLICIT_FAST,
+        "fluid forces on ellipsoids": fluid and model.geom_fluid[:, 0].any(),
         "noslip iterations": opt.noslip_iterations,
         'solmix="series"': opt.solmix and touching,
         "a flex": model.nflex,
@@ -68,15 +74,16 @@ def _options(model: Any) -> Iterator[str]:
 
 
 def _elements(model: Any) -> Iterator[str]:
-    from mujoco import mjtEq, mjtWrap
+    from mujoco import mjtEq
 
     for kind, fields in _MUST_BE_ZERO.items():
         for field in fields:
             for index, *_ in np.argwhere(getattr(model, field)):
                 yield f"the {kind} {names(model, kind)[index]} has {field.partition('_')[2]}"
-    for name, first in zip(names(model, "tendon"), model.tendon_adr, strict=True):
-        if model.wrap_type[first] != mjtWrap.mjWRAP_JOINT.value:
-            yield f"the tendon {name} is spatial"
+    for index, name in enumerate(names(model, "tendon")):
+        wraps = model.wrap_type[model.tendon_adr[index] :][: model.tendon_num[index]]
+        if not set(wraps) <= {WRAP_JOINT, WRAP_SITE} or model.tendon_capnum[index]:
+            yield f"the tendon {name} has a pulley, a geom to wrap around, or capstan friction"
     for kind in model.eq_type[model.eq_active0.astype(bool)]:
         if kind not in (JOINT_EQUALITY, TENDON_EQUALITY):
             yield f"it has a {mjtEq(kind).name[5:].lower()} equality"
@@ -112,3 +119,5 @@ def _sensors(model: Any, measured: set[int]) -> Iterator[str]:
             yield f"the site of the touch sensor {name} is neither a sphere nor a box"
         if kind in ("force", "torque") and model.body_treeid[model.site_bodyid[target]] < 0:
             yield f"the measured sensor {name} is on a fixed body"
+        if kind in ("force", "torque") and WRAP_SITE in model.wrap_type:
+            yield f"the measured sensor {name} would have to feel a spatial tendon"

@@ -1,15 +1,20 @@
-"""The lengths of joints, fixed tendons and actuators, with their derivatives."""
+"""The lengths of joints, tendons and actuators, with their derivatives."""
 
+from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 from sim2real.env.mjcf.signals import BALL, FREE
-from sim2real.math import Value
+from sim2real.math import Value, sqrt
 from sim2real.simulators.compiled.rigid import algebra as la
 from sim2real.simulators.compiled.rigid.algebra import Tensor
 from sim2real.simulators.compiled.rigid.kinematics import Tree
 
 ON_TENDON, ON_SITE = 3, 4
 """Of `mjtTrn`. Lower values are joints."""
+
+WRAP_JOINT, WRAP_SITE = 1, 3
+"""Of `mjtWrap`."""
 
 
 class Length(NamedTuple):
@@ -42,10 +47,15 @@ def joint_length(tree: Tree, joint: int) -> Length:
 
 
 def tendon_length(tree: Tree, tendon: int) -> Length:
-    m, total = tree.model, Length(0.0, {})
-    for wrap in range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon]):
-        total = total.plus(joint_length(tree, m.wrap_objid[wrap]).times(m.wrap_prm[wrap]))
-    return total
+    """Of a fixed tendon, or of one that runs straight from site to site."""
+    m, first = tree.model, tree.model.tendon_adr[tendon]
+    wraps = slice(first, first + m.tendon_num[tendon])
+    if m.wrap_type[first] == WRAP_SITE:
+        parts = [_distance(tree, *ends) for ends in pairwise(m.wrap_objid[wraps])]
+    else:
+        joints = zip(m.wrap_objid[wraps], m.wrap_prm[wraps], strict=True)
+        parts = [joint_length(tree, joint).times(factor) for joint, factor in joints]
+    return reduce(Length.plus, parts)
 
 
 def actuator_length(tree: Tree, actuator: int) -> Length:
@@ -56,9 +66,7 @@ def actuator_length(tree: Tree, actuator: int) -> Length:
     if m.actuator_trntype[actuator] == ON_SITE:
         _, position, axes = tree.site(target)
         push = la.wrench(axes @ gear[:3], position) + la.spatial(axes @ gear[3:], la.zeros(3))
-        carrier = m.dofs(m.body_weldid[m.site_bodyid[target]])
-        dofs = m.ancestry(carrier[-1]) if carrier else []
-        return Length(0.0, {dof: tree.axes[dof] @ push for dof in dofs})
+        return _pushing(tree, target, push)
     first = int(m.jnt_dofadr[target])
     if m.jnt_type[target] == FREE:
         return Length(0.0, dict(enumerate(gear, first)))
@@ -66,3 +74,19 @@ def actuator_length(tree: Tree, actuator: int) -> Length:
         angle, axis = la.angle_axis(tree.quaternion(target))
         return Length(angle * (axis @ gear[:3]), dict(enumerate(gear[:3], first)))
     return joint_length(tree, target).times(gear[0])
+
+
+def _pushing(tree: Tree, site: int, wrench: Tensor) -> Length:
+    """The length along which a force acts as this spatial one on the site's body."""
+    m = tree.model
+    carrier = m.dofs(m.body_weldid[m.site_bodyid[site]])
+    dofs = m.ancestry(carrier[-1]) if carrier else []
+    return Length(0.0, {dof: tree.axes[dof] @ wrench for dof in dofs})
+
+
+def _distance(tree: Tree, first: int, second: int) -> Length:
+    start, end = tree.site(first), tree.site(second)
+    way = (end.origin - start.origin) + (end.position - start.position)
+    pull = _pushing(tree, first, la.wrench(-la.unit(way), start.position))
+    both = pull.plus(_pushing(tree, second, la.wrench(la.unit(way), end.position)))
+    return both._replace(value=sqrt(way @ way))
