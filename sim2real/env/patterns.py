@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sim2real.domain import Point, Space
@@ -47,6 +48,11 @@ def nominal_point(env: Env, space: Space) -> Point:
 
 
 def matches(pattern: str, names: Collection[str]) -> tuple[str, ...]:
+    return _matches(pattern, tuple(names))
+
+
+@lru_cache(1024)  # a learner asks anew for every episode that it begins
+def _matches(pattern: str, names: tuple[str, ...]) -> tuple[str, ...]:
     expression = re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", ".")
     expression = re.sub(
         r"\\\{(.*?)\\\}", lambda m: "(" + "|".join(re.split(r",(?:\\ )*", m[1])) + ")", expression

@@ -1,14 +1,18 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from helpers import REACH, integrator, result
 
-from sim2real import Action, Input, InputError, State, Study, load_policy
+from sim2real import Action, Input, InputError, State, Study, load_env, load_policy
 from sim2real.domain import Point, Range, Space, Uniform
 from sim2real.learners import PPO
+from sim2real.learners.neural.optimiser import Optimiser
+from sim2real.learners.ppo.agent import Agent
+from sim2real.learners.ppo.loss import Batch, by_hand, by_torch
 from sim2real.learners.ppo.trainer import Trainer
 from sim2real.math import where
 from sim2real.policies import Formula, Network, Recurrent
@@ -157,3 +161,32 @@ def test_options_that_cannot_work_are_refused_before_training(reach, options, me
 def test_it_cannot_start_from_a_controller(reach):
     with pytest.raises(InputError, match="not a Formula"):
         PPO().train(CompiledSimulator(reach), MASSES, Formula.of(reach, "pd"), 0)
+
+
+@pytest.mark.parametrize(
+    ("activation", "hidden", "privileged"),
+    [("tanh", [7, 5], False), ("relu", [6], True), ("elu", [4, 4], False), ("softsign", [], True)],
+)
+def test_the_gradient_by_hand_is_torchs(activation, hidden, privileged):
+    env = load_env("hopper")
+    settings = PPO(hidden=hidden, critic_hidden=[5], activation=activation, privileged=privileged)
+    with contained(0):
+        agent = Agent(settings, replace(Network.zeros(env, hidden), activation=activation), 2, 0.5)
+        optimiser = Optimiser(agent.parts, settings.tuning, {})
+        for weight in agent.parameters():
+            weight.data.normal_(0, 0.4)
+        inputs, samples = torch.randn(1, 200, 11), torch.randn(1, 200, 3)
+        with torch.no_grad():
+            mean = agent.mean(agent.body(inputs, None, None))
+            before = agent.log_prob(mean, samples := samples + mean) + 0.3 * torch.randn(1, 200)
+        assert (mean.abs() > 1).any() and agent.is_plain
+        secrets, state = torch.randn(1, 200, agent.secrets), torch.zeros(1, 1)
+        batch = Batch(
+            inputs, secrets, state, samples, before, *torch.randn(2, 1, 200), state, state
+        )
+        found = []
+        for differentiate in (by_torch, by_hand):
+            optimiser.clear()
+            divergence = differentiate(agent, settings, batch)
+            found.append([divergence, *torch.cat([w.grad.ravel() for w in agent.parameters()])])
+    np.testing.assert_allclose(*found, rtol=1e-3, atol=1e-6)

@@ -2,7 +2,9 @@
 
 from collections.abc import Container, Mapping
 from math import isfinite, sqrt
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +17,7 @@ class Optimiser:
     """All weights become views of one vector, and so do their gradients.
 
     On small networks torch's own optimisers take a sixth of each step, and seconds to import.
+    On the CPU this one works on NumPy's view of the same memory, which is quicker still.
     """
 
     def __init__(
@@ -22,16 +25,17 @@ class Optimiser:
     ) -> None:
         groups = {name: list(each.parameters()) for name, each in modules.items() if each}
         parts = [part for group in groups.values() for part in group]
-        self._weights = nn.utils.parameters_to_vector(parts).detach()
-        zeros = self._weights.new_zeros((5, len(self._weights)))
-        self._gradient, self._first, self._second, self._rates, self._kept = zeros
+        weights = nn.utils.parameters_to_vector(parts).detach()
+        table = torch.vstack([weights, weights.new_zeros((5, len(weights)))])
+        rows: Any = table.numpy() if table.is_cpu else table
+        self._weights, self._gradient, self._first, self._second, self._rates, self._kept = rows
         self._spans, self._count, end = {}, 0, 0
         for name, group in groups.items():
             start = end
             for part in group:
                 span = slice(end, end := end + part.numel())
-                part.data = self._weights[span].view_as(part)
-                part.grad = self._gradient[span].view_as(part)
+                part.data = table[0, span].view_as(part)
+                part.grad = table[1, span].view_as(part)
             settings = common.model_dump() | own.get(name, common).model_dump(exclude_none=True)
             self._spans[name] = slice(start, end), settings
         self.schedule(0.0)
@@ -44,18 +48,27 @@ class Optimiser:
             self._rates[span], self._kept[span] = rate, 1 - rate * settings["weight_decay"]
 
     def step(self, loss: Tensor) -> None:
-        """Descend, unless a gradient is not finite."""
-        gradient = self._gradient.zero_()
+        self.clear()
         loss.backward()
+        self.descend()
+
+    def clear(self) -> None:
+        self._gradient[:] = 0
+
+    def descend(self) -> None:
+        """Follow the gradient that the weights hold, unless it is not finite."""
+        gradient = self._gradient
         for span, settings in self._spans.values():
-            norm = torch.linalg.vector_norm(gradient[span]).item()
+            with np.errstate(all="ignore"):
+                norm = sqrt(gradient[span] @ gradient[span])
             if not isfinite(norm):
                 return
             if norm > settings["gradient_clip"]:
-                gradient[span].mul_(settings["gradient_clip"] / norm)
+                gradient[span] *= settings["gradient_clip"] / norm
         self._count += 1
         first, second = (1 - beta**self._count for beta in BETAS)
-        self._first.lerp_(gradient, 1 - BETAS[0])
-        self._second.lerp_(gradient.square(), 1 - BETAS[1])
-        size = self._second.sqrt().div_(sqrt(second)).add_(EPSILON)
-        self._weights.mul_(self._kept).addcdiv_(self._first * self._rates, size, value=-1 / first)
+        self._first += (1 - BETAS[0]) * (gradient - self._first)
+        self._second += (1 - BETAS[1]) * (gradient * gradient - self._second)
+        size = self._second**0.5 * (first / sqrt(second)) + first * EPSILON
+        self._weights *= self._kept
+        self._weights -= self._rates * self._first / size

@@ -1,6 +1,7 @@
 """An actor, Gaussian for continuous actions and categorical for discrete ones, and its critic."""
 
 from dataclasses import replace
+from functools import cached_property
 from math import exp, log, sqrt
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from sim2real.domain.space import Array
 from sim2real.learners.collector import Mask
+from sim2real.learners.neural.dense import Dense
 from sim2real.learners.neural.modules import Body, dense, linear, read_weights
 from sim2real.learners.neural.trunk import Trunk
 from sim2real.learners.ppo.settings import Settings
@@ -59,9 +61,27 @@ class Agent(Trunk):
         """The layers that a policy keeps."""
         return nn.ModuleList([self.body, self.actor])
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is two dense networks on the CPU, with continuous and unsquashed actions."""
+        special = self.memory or self.choices or getattr(self.template, "squash", False)
+        return self.device.type == "cpu" and self.critic_body is not None and not special
+
+    @cached_property
+    def dense(self) -> tuple[Dense, Dense]:
+        """A plain agent's actor and critic."""
+        assert self.critic_body
+        parts = [self.body, self.actor], [self.critic_body, self.critic]
+        return Dense(parts[0], self.template.activation), Dense(parts[1], self.template.activation)
+
+    @cached_property
+    def _log_sigma(self) -> Tensor:
+        """A `ParameterList` is slow to index."""
+        return self.noise[0]
+
     @property
     def log_sigma(self) -> NDArray[Any]:
-        return self.noise[0].detach().cpu().numpy().copy()
+        return self._log_sigma.numpy(force=True).copy()
 
     def policy(self) -> Network | Recurrent:
         weights = read_weights(self.acting)
@@ -121,13 +141,11 @@ class Explorer:
         self._draws = rng.standard_normal(shape, np.float32)
         self.features = agent.tensor(np.zeros((settings.lanes, size)))
 
-    @torch.no_grad()
     def __call__(
         self, observations: Array, first: Mask, temperature: float
     ) -> tuple[Array, dict[str, NDArray[Any]]]:
         agent = self._agent
-        self.features = agent.advance(observations, first, self.features)
-        mean, sigma = agent.mean(self.features).cpu().numpy(), agent.noise[0].exp().cpu().numpy()
+        mean, sigma = self._mean(observations, first), np.exp(agent.log_sigma)
         noise, smooth = self._noise(first), agent.smooth
         sample = mean.astype(noise.dtype)
         sample[:, smooth] += temperature * sigma * noise[:, smooth]
@@ -135,6 +153,16 @@ class Explorer:
             scores = mean[:, span] - temperature * np.log(-log_ndtr(noise[:, span]))
             sample[:, span] = np.eye(scores.shape[1])[scores.argmax(axis=1)]
         return agent.template.interface.from_outputs(sample), {"mean": mean, "sample": sample}
+
+    def _mean(self, observations: Array, first: Mask) -> NDArray[Any]:
+        agent = self._agent
+        if agent.is_plain:
+            *_, features, mean = agent.dense[0].forward(agent.normalised(observations).numpy())
+            self.features = torch.from_numpy(features)
+            return mean
+        with torch.no_grad():
+            self.features = agent.advance(observations, first, self.features)
+            return agent.mean(self.features).cpu().numpy()
 
     def _noise(self, first: Mask) -> NDArray[Any]:
         fresh = self._rng.standard_normal(self._draws.shape, np.float32)

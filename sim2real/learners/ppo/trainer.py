@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from sim2real.learners.neural.optimiser import Optimiser
 from sim2real.learners.ppo.advantages import advantages
 from sim2real.learners.ppo.agent import Agent
 from sim2real.learners.ppo.gathering import Gathered, gathering
+from sim2real.learners.ppo.loss import Batch, by_hand, by_torch
 from sim2real.learners.ppo.settings import Settings
 from sim2real.policies import Network, Recurrent
 from sim2real.seeds import stream
@@ -27,20 +27,6 @@ ACTING = ("encoder", "memory", "actor", "noise")
 MAX_WEIGHT = 2.0
 CRITIC_FIRST = 0.1
 """The share of a warm start in which the actor waits, since a new critic would mislead it."""
-
-
-class Batch(NamedTuple):
-    """Tensors of (steps, lanes, ...). The two states before the first step have one row."""
-
-    inputs: Tensor
-    secrets: Tensor
-    first: Tensor
-    samples: Tensor
-    log_probs: Tensor
-    advantages: Tensor
-    targets: Tensor
-    actor_state: Tensor
-    critic_state: Tensor
 
 
 class Trainer:
@@ -80,11 +66,12 @@ class Trainer:
         # On the policy that collected it, the clipped loss has the gradient of A2C's.
         once = settings.algorithm == "a2c"
         epochs, count = (1, 1) if once else (settings.epochs, settings.minibatches)
+        differentiate = by_hand if self.agent.is_plain else by_torch
         for part in (part for _ in range(epochs) for part in self._split(batch, count)):
-            loss, divergence = self._loss(part)
-            if not divergence <= settings.max_kl:
+            self._optimiser.clear()
+            if not differentiate(self.agent, settings, part) <= settings.max_kl:
                 break
-            self._optimiser.step(loss)
+            self._optimiser.descend()
         if not self._warm:
             self._normalise(experience)
         self.seconds["learning"] += time.perf_counter() - begun
@@ -159,23 +146,3 @@ class Trainer:
         order = torch.from_numpy(self._rng.permutation(tensors[0].shape[1])).to(self.agent.device)
         pieces = [t.index_select(1, order).tensor_split(min(count, len(order)), 1) for t in tensors]
         return [Batch._make([*part, *unused]) for part in zip(*pieces, strict=True)]
-
-    def _loss(self, batch: Batch) -> tuple[Tensor, float]:
-        """The loss, and an estimate of the KL divergence from the policy that collected."""
-        agent, settings = self.agent, self._settings
-        features = agent.body(batch.inputs, batch.actor_state[0], batch.first)
-        mean = agent.mean(features)
-        change = agent.log_prob(mean, batch.samples) - batch.log_probs
-        ratio = change.exp()
-        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-        gain = torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
-        # Beyond the limits every sample acts alike, and nothing else would bring a mean back.
-        beyond = torch.nn.functional.softshrink(agent.continuous(mean), 1.0)
-        excess = beyond.square().mean() if agent.smooth else 0.0
-        if agent.critic_body:
-            inputs = agent.critic_input(batch.inputs, batch.secrets)
-            features = agent.critic_body(inputs, batch.critic_state[0], batch.first)
-        misfit = torch.nn.functional.mse_loss(agent.values(features, batch.secrets), batch.targets)
-        entropy = settings.entropy * agent.entropy(mean)
-        loss = settings.value_weight * misfit + 0.01 * excess - gain - entropy
-        return loss, (ratio.detach() - 1 - change.detach()).mean().item()
