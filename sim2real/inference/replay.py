@@ -87,7 +87,7 @@ def logged_motions(
     firsts = np.concatenate([np.arange(a, z - steps + 1, steps) for a, z, _ in series.stretches])
     windows = Windows(kernel, series, domain, firsts, np.full_like(firsts, steps), 1)
     windows = windows.at_most(JUDGED_WINDOWS)
-    reference = replace(windows, simulator=SteppedSimulator(kernel.env))
+    reference = replace(windows, simulator=SteppedSimulator(kernel.env, 1))
     both = (each.replay(domain, reference.starts).swapaxes(0, 1) for each in (reference, windows))
     return [Motion(domain[0], *pair) for pair in zip(*both, strict=True)]
 

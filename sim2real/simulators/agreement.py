@@ -84,7 +84,7 @@ def motions_under(
         0  # not in a trace
     )
     steps = min(env.steps, ceil(seconds * env.rate))
-    trace = SteppedSimulator(env).rollout(policy, domains, seed, steps=steps, record=True).trace
+    trace = SteppedSimulator(env, 1).rollout(policy, domains, seed, steps=steps, record=True).trace
 
     def table(kind: str, parts: tuple[str, ...]) -> Array:
         columns = [trace[f"{kind}/{name}"] for name in parts]

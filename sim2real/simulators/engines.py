@@ -57,7 +57,7 @@ def choose_engine(
         return EngineChoice("mujoco", "it was asked for")
     if wanted == "auto" and (reason := unsupported(env, mjcf) or _loose_object(mjcf.model)):
         return EngineChoice("mujoco", reason)
-    kernel = CompiledSimulator(env)
+    kernel = CompiledSimulator(env, 1)
     try:
         error, objection = compare(env, motions(kernel) if motions else _stirred(kernel, prior))
     except TooLarge as limit:

@@ -23,7 +23,6 @@ from sim2real.runs.folder import MANIFEST, PROGRESS
 from sim2real.simulators import Simulator, choose_engine
 from sim2real.simulators.agreement import Motion
 from sim2real.study.components import located
-from sim2real.study.engine import stored_engine
 from sim2real.study.resolved import Resolved
 from sim2real.study.sources import Source, read_recordings
 
@@ -40,8 +39,6 @@ def replay(
     if env.physics:
         env.physics.check_replay()
     if isinstance(parameters, Run):
-        began = stored_engine(study, parameters.folder)
-        wanted = "mujoco" if wanted == "auto" and began and began.name == "mujoco" else wanted
         parameters, warnings = _estimates(parameters)
     domain, recordings = env.domains(parameters), read_recordings(logs, env, study.file.logs)
     require(len(domain) == 1, "a replay takes one value for each parameter.")

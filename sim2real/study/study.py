@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -161,11 +162,14 @@ class Study:
         The rest keep the values in `others`: by default a run's estimates, and else nominal.
         """
         axes = read_axes(self.env, self.space, parameters)
-        engine = engine_for(self._resolved, policy.folder if isinstance(policy, Run) else None)
+        began = None
         if isinstance(policy, Run):
             policy.require_intact(PROGRESS)
+            began = policy.folder if self._resolved.file.simulator.engine == "auto" else None
             found = {name: p["estimate"] for name, p in policy.summary["parameters"].items()}
             policy, others = policy.policy, found if others is None else others
+        if (engine := engine_for(self._resolved, began)).warning:
+            logging.getLogger("sim2real").warning(engine.warning)
         simulator = self._resolved.simulator(engine.name)
         return robustness_map(simulator, policy, axes, others or {}, points, episodes, self.seed)
 
