@@ -15,7 +15,7 @@ from sim2real.logs import LogOptions
 from sim2real.methods.npdr import Seq2Seq
 from sim2real.study.components import BUNDLED
 from sim2real.study.file import bundled_studies, parse_override
-from sim2real.study.schema import Compute, StudyFile, TargetChoice, Uncertain
+from sim2real.study.schema import Compute, Simulation, StudyFile, TargetChoice, Uncertain
 from sim2real.targets.robot.adapter import Safety
 from sim2real.targets.robot.operator import Attendance
 
@@ -41,6 +41,11 @@ def test_the_examples_run(page, made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(block(page, "python"), {})
     assert (tmp_path / made).stat().st_size
+
+
+def test_the_example_of_engines_runs():
+    exec(block("engines.md", "python"), found := {})
+    assert type(found["simulator"]).__name__ == "CompiledSimulator"
 
 
 def test_the_example_env_and_study_load(tmp_path):
@@ -85,6 +90,7 @@ def test_the_reference_has_each_key_of_the_schema_with_its_default_and_no_other(
     tables = {"": StudyFile, "parameters.NAME": Uncertain, "logs": LogOptions}
     tables |= {key: StudyFile.model_fields[key].annotation for key in BUNDLED}
     tables |= {"safety": Safety, "operator": Attendance, "compute": Compute}
+    tables |= {"simulator": Simulation}
     tables |= {
         f"{role}.{n}": model for role, kinds in BUNDLED.items() for n, model in kinds.items()
     }
