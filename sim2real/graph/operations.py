@@ -77,7 +77,7 @@ OPERATIONS: dict[str, Operation] = {
     "divide": _infix(operator.truediv, "/", "Div", "fdiv"),
     "floor_divide": Operation(
         operator.floordiv, "{0} // {1}", rewrites.floor_divide, rewrites.floor_divide,
-        lambda a, b: np.floor(a / b),
+        lambda a, b: np.floor(a.tape.apply("exact_divide", a, b)),
     ),
     "negative": Operation(operator.neg, "-{0}", "-{0}", "Neg", "fneg contract nsz {f} {0}"),
     "absolute": Operation(operator.abs, "fabs({0})", "fabs({0})", "Abs", _intrinsic("fabs")),
@@ -153,6 +153,7 @@ _NEAR_ONE = """{r}bits = bitcast {f} {0} to {i}
 HELPERS: dict[str, dict[str, str]] = {
     "fmod": {"c": "fmod({0}, {1})", "onnx": "Mod"},
     "rough_arctan": {"onnx": "Atan"},
+    "exact_divide": {"llvm": "fdiv {f} {0}, {1}"},  # never by a reciprocal: 41 * (1 / 41) < 1
     "copysign": {"llvm": "call {f} @llvm.copysign({f} {0}, {f} {1})"},
     "flip_if_odd": {
         "llvm": """{r}k = bitcast {f} {1} to {i}

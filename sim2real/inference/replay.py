@@ -15,7 +15,7 @@ from sim2real.inference.windows import Windows
 from sim2real.logs import Recording
 from sim2real.logs.limits import MAX_ROWS
 from sim2real.simulators import Simulator, SteppedSimulator
-from sim2real.simulators.agreement import WINDOW, Motion
+from sim2real.simulators.agreement import WINDOW, Agreement, Motion, compare
 
 JUDGED_WINDOWS = 32
 
@@ -76,20 +76,20 @@ def scores(env: Env, errors: Array) -> dict[str, Any]:
     return figures(errors[:, columns]) | {"unit": unit, "rows": len(errors), "signals": signals}
 
 
-def logged_motions(
+def judge_on_logs(
     recordings: Sequence[Recording], domain: Array, smoothing: float, kernel: Simulator
-) -> list[Motion]:
-    """Some windows of the logs, each replayed on MuJoCo and on the `kernel`."""
+) -> Agreement:
+    """Compare the `kernel` with MuJoCo on some windows of the logs."""
     series = _series(kernel.env, recordings, domain, smoothing)
     if not len(series.stretches):
-        return []
+        return Agreement(None, None)
     steps = min(ceil(WINDOW * series.rate), np.diff(series.stretches[:, :2]).max())
     firsts = np.concatenate([np.arange(a, z - steps + 1, steps) for a, z, _ in series.stretches])
     windows = Windows(kernel, series, domain, firsts, np.full_like(firsts, steps), 1)
     windows = windows.at_most(JUDGED_WINDOWS)
     reference = replace(windows, simulator=SteppedSimulator(kernel.env, 1))
     both = (each.replay(domain, reference.starts).swapaxes(0, 1) for each in (reference, windows))
-    return [Motion(domain[0], *pair) for pair in zip(*both, strict=True)]
+    return compare(kernel.env, [Motion(domain[0], *pair) for pair in zip(*both, strict=True)])
 
 
 def _is_position(env: Env, name: str) -> bool:

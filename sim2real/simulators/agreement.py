@@ -22,10 +22,13 @@ WINDOW = 0.5
 TOLERANCE = 5e-3
 """A window is apart when a joint position is off by more than this, in rad or m."""
 
-MOST_APART, MOST_TOUCHING = 1 / 3, 0.1
-"""The share of windows that may be apart, and of motions that a left-out contact may spoil."""
+SENSOR_SHARE = 0.1
+"""It is apart too when a measured sensor is off by this share of its largest value, on average."""
 
-MOST_POSES = 50
+MOST_APART = 1 / 3
+"""The share of windows that may be apart, since an impact can magnify any rounding."""
+
+MOST_POSES = 200
 """So many poses of a window are searched for contacts."""
 
 
@@ -44,35 +47,47 @@ class Agreement(NamedTuple):
     """Why the kernel will not do, as a phrase, or None."""
 
 
-def compare(env: Env, motions: list[Motion]) -> Agreement:
-    mjcf = cast(Mjcf, env.dynamics)
-    states = [state.name for state in env.states]
-    joints = [name for name, channel in mjcf.channels.items() if channel.field == "qpos"]
-    columns, errors, spoilt = [states.index(name) for name in joints], [], 0
+def compare(
+    env: Env, motions: list[Motion], most_apart: float = MOST_APART, most_touching: float = 0.0
+) -> Agreement:
+    """Object if too many windows are apart, or too many motions through a left-out contact.
+
+    Both limits are shares. A contact that no rounding explains counts from the first by default.
+    """
+    mjcf, states = cast(Mjcf, env.dynamics), [state.name for state in env.states]
+    channels = [mjcf.channels[name] for name in states if name in mjcf.channels]
+    joints = [states.index(channel.name) for channel in channels if channel.field == "qpos"]
+    outputs = [states.index(channel.name) for channel in channels if channel.stage]
+    errors, spoilt = [], 0
     worst: Counter[str] = Counter()
     pairs: Counter[str] = Counter()
     for domain, reference, found in motions:
-        poses = reference[..., columns]
-        gaps = np.nan_to_num(abs(found[..., columns] - poses), nan=np.inf, posinf=np.inf)
-        gaps = np.where(np.isfinite(poses), gaps, 0.0).max(axis=1)
-        apart = gaps.max(axis=1) > TOLERANCE
-        errors += gaps[np.isfinite(poses[:, 1:]).any(axis=(1, 2))].max(axis=1).tolist()
-        worst.update(joints[k] for k in gaps[apart].argmax(axis=1))
-        touching = _left_out_contacts(env, mjcf, domain, poses[apart]) if apart.any() else set()
-        pairs.update(sorted(touching))
-        spoilt += bool(touching)
-    median, objection = float(np.median(errors or [np.inf])), None
-    if spoilt > MOST_TOUCHING * len(motions):
+        known = np.isfinite(reference)
+        gaps = np.where(known, np.nan_to_num(abs(found - reference), nan=1e30, posinf=1e30), 0.0)
+        drift = gaps[..., joints].max(axis=1)
+        errors += drift[known[:, 1:].any(axis=(1, 2))].max(axis=1).tolist()
+        # An impact may fall a step earlier or later, so a sensor is judged by its mean error.
+        size = np.where(known, abs(reference), 0.0)[..., outputs].max(axis=(0, 1))
+        misread = gaps[..., outputs].mean(axis=1) / np.maximum(SENSOR_SHARE * size, TOLERANCE)
+        excess = np.hstack([drift / TOLERANCE, misread])
+        apart = excess.max(axis=1) > 1
+        worst.update(states[[*joints, *outputs][k]] for k in excess[apart].argmax(axis=1))
+        if apart.any():
+            touching = _left_out_contacts(env, mjcf, domain, reference[apart][..., joints])
+            pairs.update(sorted(touching))
+            spoilt += bool(touching)
+    median, objection = float(np.median(errors or [1e30])), None
+    if spoilt > most_touching * len(motions):
         objection = (
             f"in {spoilt} of {len(motions)} motions, contacts matter that the kernel leaves out: "
             + ", ".join(pair for pair, _ in pairs.most_common(3))
         )
-    elif worst.total() > MOST_APART * len(errors):
+    elif worst.total() > most_apart * len(errors):
         objection = (
-            f"the kernel is over {TOLERANCE:g} from MuJoCo in {worst.total()} of {len(errors)} "
-            f"windows, most often in {worst.most_common(1)[0][0]}"
+            f"the kernel parts from MuJoCo in {worst.total()} of {len(errors)} comparisons, most "
+            f"often in {worst.most_common(1)[0][0]}"
         )
-    return Agreement(median if np.isfinite(median) else None, objection)
+    return Agreement(median if median < 1e12 else None, objection)
 
 
 def motions_under(
@@ -80,9 +95,8 @@ def motions_under(
 ) -> list[Motion]:
     """MuJoCo runs an episode in each domain, and the kernel replays its commands by windows."""
     env, domains = kernel.env, domains.copy()
-    domains[:, [env.columns[f"{action.name}_noise"] for action in env.actions]] = (
-        0  # not in a trace
-    )
+    # A trace does not hold the noise on the commands, so no replay could repeat it.
+    domains[:, [env.columns[f"{action.name}_noise"] for action in env.actions]] = 0
     steps = min(env.steps, ceil(seconds * env.rate))
     trace = SteppedSimulator(env, 1).rollout(policy, domains, seed, steps=steps, record=True).trace
 
@@ -94,7 +108,7 @@ def motions_under(
     actions = len(env.actions)
     commands, inputs = table("command", env.drives[:actions]), table("input", env.drives[actions:])
     length, motions = min(steps, ceil(WINDOW * env.rate)), []
-    firsts = np.arange(0, steps - length + 1, length)
+    firsts = np.minimum(np.arange(0, steps, length), steps - length)
     for k, domain in enumerate(domains):
         rows = firsts[np.isfinite(states[k, firsts]).all(axis=1), None] + np.arange(length + 1)
         delay = ceil(domain[env.columns["action_delay"]] * env.rate)

@@ -10,7 +10,13 @@ from sim2real.domain import Distribution
 from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
 from sim2real.errors import InputError, require, unknown
-from sim2real.simulators.agreement import WINDOW, Motion, compare, describe_pair, motions_under
+from sim2real.simulators.agreement import (
+    WINDOW,
+    Agreement,
+    compare,
+    describe_pair,
+    motions_under,
+)
 from sim2real.simulators.compiled.program import TooLarge
 from sim2real.simulators.compiled.rigid import unsupported
 from sim2real.simulators.compiled.rigid.pairs import colliding
@@ -23,6 +29,9 @@ Wanted: TypeAlias = Literal["auto", "compiled", "mujoco"]
 MOTIONS, AMPLITUDE, HOLD = 32, 0.2, 0.1
 """The random motions that judge a kernel: their number, their share of each action's reach, and
 the seconds for which a command is held."""
+
+MOST_TOUCHING = 0.25
+"""The share of those that a left-out contact may spoil. They stray further than a task does."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +49,12 @@ def choose_engine(
     env: Env,
     wanted: Wanted = "auto",
     prior: Distribution | None = None,
-    motions: Callable[[Simulator], list[Motion]] | None = None,
+    judge: Callable[[Simulator], Agreement] | None = None,
 ) -> EngineChoice:
     """Under "auto", a model is compiled if it can be, and if MuJoCo finds the kernel right.
 
     They are compared on short random motions in domains from `prior`, by default the nominal one,
-    or else on the `motions` that this function makes with the kernel's simulator.
+    or else by `judge`, which is given the kernel's simulator.
     Raises an `InputError` if the env cannot have the engine that is `wanted`.
     """
     check_wanted(env, wanted)
@@ -59,7 +68,7 @@ def choose_engine(
         return EngineChoice("mujoco", reason)
     kernel = CompiledSimulator(env, 1)
     try:
-        error, objection = compare(env, motions(kernel) if motions else _stirred(kernel, prior))
+        error, objection = judge(kernel) if judge else _stirred(kernel, prior)
     except TooLarge as limit:
         require(wanted == "auto", f"this model does not compile: {limit} Run it on MuJoCo.")
         return EngineChoice("mujoco", str(limit).rstrip("."))
@@ -110,12 +119,11 @@ def _loose_object(model: Any) -> str | None:
     return None
 
 
-def _stirred(kernel: Simulator, prior: Distribution | None) -> list[Motion]:
+def _stirred(kernel: Simulator, prior: Distribution | None) -> Agreement:
     env = kernel.env
     values = prior.space.named(prior.sample(MOTIONS, 0)) if prior else None
-    return motions_under(
-        kernel, RandomCommands(env, AMPLITUDE), env.domains(values, MOTIONS), WINDOW
-    )
+    policy, domains = RandomCommands(env, AMPLITUDE), env.domains(values, MOTIONS)
+    return compare(env, motions_under(kernel, policy, domains, WINDOW), most_touching=MOST_TOUCHING)
 
 
 class RandomCommands:

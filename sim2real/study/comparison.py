@@ -143,6 +143,8 @@ class Board:
         label = f"{entry.method}, seed {entry.seed}"
         if error:
             self._progress.warn(f"{label}, failed and is left out of the mean: {error}")
+        elif "policy_disagreement" in (engine := summary["engine"] or {}) and engine["warning"]:
+            self._progress.warn(f"{label}: {engine['warning']}")
         if self._show:
             outcome = "failed" if error else f"return {row['return']:.4g}"
             self._progress.announce(len(self._rows), len(self.entries), f"{label}: {outcome}")

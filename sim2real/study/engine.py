@@ -1,7 +1,7 @@
 """The engine of a run: chosen at its first start, kept from then on, and judged at its end."""
 
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from sim2real.methods import Answer, Lab
 from sim2real.methods.bench import Bench
 from sim2real.runs.folder import MANIFEST, read_manifest
 from sim2real.simulators import EngineChoice, Simulator, choose_engine
-from sim2real.simulators.agreement import Motion, compare, motions_under
+from sim2real.simulators.agreement import Agreement, compare, motions_under
 from sim2real.study.components import located
 from sim2real.study.resolved import Resolved
 
@@ -35,13 +35,13 @@ def stored_engine(study: Resolved, folder: Path) -> EngineChoice | None:
 def engine_for(
     study: Resolved,
     folder: Path | None = None,
-    motions: Callable[[Simulator], list[Motion]] | None = None,
+    judge: Callable[[Simulator], Agreement] | None = None,
 ) -> EngineChoice:
     """The engine that the run in `folder` began on, or else a choice as by `choose_engine`."""
     wanted = study.file.simulator.engine
     with located("simulator.engine"):
         if not (folder and (stored := stored_engine(study, folder))):
-            return choose_engine(study.env.without_twin(), wanted, study.prior, motions)
+            return choose_engine(study.env.without_twin(), wanted, study.prior, judge)
         require(
             wanted in ("auto", stored.name),
             f"{folder} began on the engine {stored.name!r}, and a run stays on one. Leave the "
@@ -68,11 +68,11 @@ def judge_kernel(engine: EngineChoice, lab: Lab, bench: Bench, name: str, answer
         return compare(lab.env, motions)._asdict()
 
     found = lab.step(f"{name}/engine", work)
-    lab.publish({"engine": asdict(engine) | {"policy_disagreement": found["error"]}})
     if found["objection"]:
-        bench.progress.warn(
+        warning = (
             f"The kernel is wrong about the final policy's own motions: {found['objection']}. "
             "Change the task so that it keeps clear of that, or train on MuJoCo with "
-            "--set simulator.engine=mujoco and a new --out.",
-            now=True,
+            "--set simulator.engine=mujoco and a new --out."
         )
+        announce(engine := replace(engine, warning=warning), bench)
+    lab.publish({"engine": asdict(engine) | {"policy_disagreement": found["error"]}})

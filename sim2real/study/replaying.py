@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,10 @@ from sim2real.errors import require
 from sim2real.inference.replay import Replay, replay_log, scores
 from sim2real.inference.windowing import Windowing
 from sim2real.logs import Recording, write_csv
-from sim2real.runs import Run
+from sim2real.runs import Run, open_run
 from sim2real.runs.folder import MANIFEST, PROGRESS
 from sim2real.simulators import Simulator, choose_engine
-from sim2real.simulators.agreement import Motion
-from sim2real.study.components import located
+from sim2real.simulators.agreement import Agreement, Motion, compare
 from sim2real.study.resolved import Resolved
 from sim2real.study.sources import Source, read_recordings
 
@@ -30,7 +29,7 @@ from sim2real.study.sources import Source, read_recordings
 def replay(
     study: Resolved,
     logs: Source | Sequence[Source],
-    parameters: Run | Mapping[str, float] | None,
+    parameters: Run | str | Path | Mapping[str, float] | None,
     folder: str | Path | None,
 ) -> dict[str, Any]:
     """See `Study.replay`. MuJoCo judges the kernel on these very logs."""
@@ -38,8 +37,9 @@ def replay(
     warnings: list[str] = []
     if env.physics:
         env.physics.check_replay()
-    if isinstance(parameters, Run):
-        parameters, warnings = _estimates(parameters)
+    if isinstance(parameters, Run | str | Path):
+        run = parameters if isinstance(parameters, Run) else open_run(parameters)
+        parameters, warnings = _estimates(run)
     domain, recordings = env.domains(parameters), read_recordings(logs, env, study.file.logs)
     require(len(domain) == 1, "a replay takes one value for each parameter.")
     require(recordings, "there is no log to replay. Name at least one.")
@@ -52,17 +52,19 @@ def replay(
         simulator = study.simulator(engine)
         return [replay_log(simulator, each, domain, smoothing) for each in recordings]
 
-    def motions(_: Simulator) -> list[Motion]:
+    def judge(_: Simulator) -> Agreement:
         pairs = zip(replays("mujoco"), replays("compiled"), strict=True)
-        return [Motion(domain[0], theirs.states[None], ours.states[None]) for theirs, ours in pairs]
+        motions = [Motion(domain[0], a.states[None], b.states[None]) for a, b in pairs]
+        return compare(env, motions, most_apart=0.0)
 
-    with located("simulator.engine"):
-        engine = choose_engine(env, wanted, motions=motions)
+    engine = choose_engine(env, wanted, judge=judge)
+    if engine.name != "compiled":  # one replay takes MuJoCo no time worth a warning
+        engine = replace(engine, warning=None)
     found = dict(zip((each.name for each in recordings), replays(engine.name), strict=True))
     for file, each in zip(files, found.values(), strict=False):
         columns = dict(zip(header, [each.time, *each.states.T], strict=True))
         write_csv(Episode(0.0, columns=columns), file)
-    warnings += [engine.warning] if engine.warning and engine.name == "compiled" else []
+    warnings += filter(None, [engine.warning])
     warnings += [
         f"The replay of {name} diverged at {each.time[np.isnan(each.states).any(axis=1)][0]:g} s, "
         "so it has no score. Check the log's units, or raise the env's substeps."
@@ -95,10 +97,13 @@ def _estimates(run: Run) -> tuple[dict[str, float], list[str]]:
 def _files(recordings: Sequence[Recording], folder: Path, header: list[str]) -> list[Path]:
     """Where the replays go. Only an earlier replay is ever written over."""
     require(not folder.is_file(), f"{folder} is a file. Choose a folder with --out.")
-    files = [folder / f"{Path(each.name).stem}.csv" for each in recordings]
-    (name, count), *_ = Counter(file.name.lower() for file in files).most_common(1)
-    require(count == 1, f"{count} logs would be written to {name}. Replay them one by one.")
-    logs = {Path(each.name).resolve() for each in recordings}
+    logs = [Path(each.name).resolve() for each in recordings]
+    counts = Counter(log.stem.lower() for log in logs)
+    # Logs of one name, such as a run's episodes, are told apart by their folders.
+    stems = [f"{log.parent.name}-" * (counts[log.stem.lower()] > 1) + log.stem for log in logs]
+    (name, count), *_ = Counter(map(str.lower, stems)).most_common(1)
+    require(count == 1, f"{count} logs would be written to {name}.csv. Replay them one by one.")
+    files = [folder / f"{stem}.csv" for stem in stems]
     for file in filter(Path.exists, files):
         with storage.reading(file), file.open(encoding="utf-8", errors="replace") as stream:
             ours = next(csv.reader([stream.readline(10**5)])) == header

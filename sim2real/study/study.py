@@ -11,7 +11,7 @@ from typing import Any
 from sim2real import display
 from sim2real.episodes import summarise
 from sim2real.errors import InputError, Waiting, require
-from sim2real.inference.replay import logged_motions
+from sim2real.inference.replay import judge_on_logs
 from sim2real.learners import CMA, Learner
 from sim2real.methods import NPDR, Lab, Method, Nominal, Prior, offline
 from sim2real.methods.alternating import Inferring
@@ -202,8 +202,8 @@ class Study:
         label = digest([extra, _settings(study.table), study.parts["method"].identity])[:6]
         folder = self._folder(folder, label)
         centre = self.env.domains(study.space.named(study.prior.center))
-        motions = partial(logged_motions, fitted, centre, study.method.smoothing)
-        engine = engine_for(study, folder, motions)
+        judge = partial(judge_on_logs, fitted, centre, study.method.smoothing)
+        engine = engine_for(study, folder, judge)
         with bench_for(study, "identify", folder, 0, progress, extra, engine=engine) as bench:
             announce(engine, bench)
             lab = Lab(bench, study.prior, study.learner, 0)
@@ -214,7 +214,7 @@ class Study:
     def replay(
         self,
         logs: Source | Sequence[Source],
-        parameters: Run | Mapping[str, float] | None = None,
+        parameters: Run | str | Path | Mapping[str, float] | None = None,
         folder: str | Path | None = None,
     ) -> dict[str, Any]:
         """Replay each log from its first rows to its end, and score the measured positions.

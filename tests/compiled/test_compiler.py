@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,3 +131,17 @@ def test_a_kernel_leaves_subnormal_numbers_switched_on():
     env = integrator()
     CompiledSimulator(env).replay(env.domains(), [[0]], [[[1]]])
     assert ctypes.c_double(sys.float_info.min).value / 4 > 0
+
+
+def test_exact_multiples_divide_without_a_rest():
+    env = integrator(dynamics=lambda s, p: s.u // 41 + s.u % 47 + s.u // p.gain)
+    states = CompiledSimulator(env).replay(env.domains({"gain": 41}), [[0]], [[[41], [47]]])
+    assert np.diff(states.ravel()) == pytest.approx([43, 2])
+
+
+def test_wide_layers_may_be_numpys_integers(furuta):
+    blank = Network.zeros(furuta, np.array([32, 32]))
+    policy = replace(blank, weights=np.random.default_rng(0).normal(0, 0.1, len(blank.weights)))
+    trace = CompiledSimulator(furuta).rollout(policy, furuta.domains(), steps=1, record=True).trace
+    seen = [trace[f"observation/{name}"][0, 0] for name in furuta.observations]
+    assert trace["command/voltage"][0, 1] == pytest.approx(policy(seen)[0], abs=1e-5)

@@ -147,3 +147,49 @@ def test_vendors_robots_move_as_in_mujoco(make):
     assert all(np.ptp(motion.mujoco[0, :, -1]) > 0.1 for motion in motions)
     error, objection = compare(env, motions)
     assert error < 1e-4 and objection is None
+
+
+ARM = """<mujoco>{head}<worldbody><body name="base" mocap="true"><site name="goal"/>
+    <geom name="floor" type="plane" size="1 1 1" pos="0 0 -.1"/></body>
+    <body gravcomp=".5"><joint name="j" axis="0 1 0" actuatorgravcomp="true" {joint}/>
+      <geom name="rod" type="capsule" fromto="0 0 0 .3 0 0" size=".02"/>{geom}<site name="tip"/>
+    </body></worldbody><actuator><position name="a" joint="j" kp=".1" ctrlrange="-1 1"/></actuator>
+    <sensor><framepos name="way" objtype="site" objname="goal" reftype="site" refname="tip"/>
+    </sensor><keyframe><key name="start" mpos="0 0 .03" mquat="2 0 .1 0"/></keyframe></mujoco>"""
+
+
+def arm(head="", joint="", geom=""):
+    model = {"keyframe": "start", "measured": ["way_?"]}
+    return mjcf_env(ARM.format(head=head, joint=joint, geom=geom), model, rate=50)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {},
+        {"head": '<option><flag actuation="disable"/></option>'},
+        {"head": '<option><flag spring="disable" damper="disable"/></option>'},
+        {
+            "head": '<contact><pair geom1="floor" geom2="rod" margin=".01"/>'
+            '<pair geom1="rod" geom2="floor" condim="1"/></contact>'
+        },
+        {
+            "head": '<asset><mesh name="m" scale="1e-5 1e-5 1e-5" '
+            'vertex="0 0 0 2e4 0 0 0 1e4 0 0 0 5e3"/></asset>',
+            "geom": '<geom type="mesh" mesh="m" contype="0" conaffinity="0"/>',
+        },
+    ],
+)
+def test_an_arm_falls_onto_a_mocap_floor_as_in_mujoco(parts):
+    env = arm(**parts)
+    job = env.domains({"body.*.mass_factor": [1, 2]}), env.draw_starts(1, 0), np.ones((1, 25, 1))
+    ours, theirs = (kind(env).replay(*job) for kind in (CompiledSimulator, SteppedSimulator))
+    assert ours == pytest.approx(theirs, abs=1e-3) and 0.05 < theirs[0, 0, -1, 0] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("joint", "reason"),
+    [('type="ball"', "servo on a ball joint"), ('range="-1 1" margin=".1"', "both its limits")],
+)
+def test_joints_that_mujoco_treats_in_ways_of_their_own_stay_there(joint, reason):
+    assert reason in choose_engine(arm(joint=joint)).reason

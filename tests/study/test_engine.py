@@ -2,15 +2,17 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
-from helpers import FIXTURES, REACH
+from helpers import FIXTURES, REACH, Script
 
-from sim2real import InputError, Study, load_env, open_run
+from sim2real import InputError, Mjcf, Study, load_env, open_run
 from sim2real.cli import main
 from sim2real.simulators import CompiledSimulator, SteppedSimulator, choose_engine, simulator_for
+from sim2real.simulators.agreement import compare, motions_under
 from sim2real.simulators.compiled.program import Program
-from sim2real.simulators.compiled.rigid import forces
+from sim2real.simulators.compiled.rigid import forces, sensors
 
 SLED = FIXTURES / "sled"
 QUICK = {"method.name": "uniform"}
@@ -127,3 +129,22 @@ def test_identify_judges_the_kernel_on_the_logs(tmp_path):
     assert study.check()["engine"]["name"] == "compiled"
     engine = study.identify(logs, folder=tmp_path / "fit").summary["engine"]
     assert engine["name"] == "mujoco" and "hull with wall" in engine["reason"]
+
+
+def test_the_last_moments_of_an_episode_are_judged_too(tmp_path):
+    env = sled_with(tmp_path, wall(0.9)).env
+    motions = motions_under(CompiledSimulator(env), Script([5] * 15), env.domains(), 0.75)
+    assert motions[0].mujoco[0, :, 0].max() < 0.7
+    assert "hull with wall" in compare(env, motions).objection
+
+
+def test_a_wrong_sensor_is_caught_and_named(monkeypatch):
+    env = replace(load_env(SLED), dynamics=Mjcf(SLED / "sled.xml", measured=["speed"]))
+    assert choose_engine(env).name == "compiled"
+    monkeypatch.setitem(sensors.KINDS, "jointvel", lambda *_: [0.0])
+    assert choose_engine(env).reason.endswith("most often in speed")
+
+
+def test_a_comparison_passes_on_what_its_runs_found(tmp_path):
+    summary = sled_with(tmp_path, wall(0.45)).compare(["nominal"], 1, tmp_path / "c").summary
+    assert summary["warnings"][0].startswith("nominal, seed 0: The kernel is wrong")

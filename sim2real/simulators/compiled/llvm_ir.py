@@ -141,7 +141,7 @@ class _Writer:
         return self._truths[index]
 
     def _index(self, index: Index | int) -> str:
-        if isinstance(index, int):
+        if not isinstance(index, Index):
             return str(index)
         if not index.operands:
             return f"%{index.operation}"

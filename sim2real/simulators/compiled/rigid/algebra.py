@@ -59,7 +59,7 @@ def unit(v: Tensor) -> Tensor:
     """A vector of no length becomes the first axis, as in MuJoCo."""
     square = v @ v
     sound = square > 1e-30
-    factor = where(sound, 1 / sqrt(square), 0.0)
+    factor = where(sound, 1 / sqrt(square + 1e-37), 0.0)
     return vector([where(sound, factor * v[0], 1.0), *scaled(factor, v[1:])])
 
 

@@ -20,7 +20,7 @@ class RigidBodies:
     def __init__(self, context: Context) -> None:
         code, env = context.code, context.env
         self._context, self._mjcf = context, cast(Mjcf, env.dynamics)
-        self._model = model = Model(code, self._mjcf.model)
+        self._model = model = Model(code, self._mjcf.model, self._mjcf.keyframe)
         self._law = env.graphs.get("law")
         self._ctrl = [code.slot("ctrl", entry) for entry in range(model.nu)]
         self._qacc = [code.slot("qacc", dof) for dof in range(model.nv)]

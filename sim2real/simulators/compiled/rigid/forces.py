@@ -52,6 +52,7 @@ def smooth_forces(tree: Tree, actuators: Sequence[Actuator]) -> tuple[Tensor, Te
         (driven if m.jnt_actgravcomp[joint] else passive)[dof] += lift
         if m.jnt_actfrclimited[joint]:
             driven[dof] = la.clamped(driven[dof], *m.jnt_actfrcrange[joint])
+    driven = la.zeros(m.nv) if m.disables("ACTUATION") else driven
     bias = tree.generalised(inertial_wrenches(tree, tree.bias_accelerations))
     return passive + driven - bias, driven
 

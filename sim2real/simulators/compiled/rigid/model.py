@@ -41,13 +41,20 @@ def _field(model: Any, name: str) -> Any:
 
 
 class Model:
-    """It has the attributes of an `MjModel`. Arrays of floats hold numbers and traced signals."""
+    """It has the attributes of an `MjModel`. Arrays of floats hold numbers and traced signals.
 
-    def __init__(self, code: Program, model: Any) -> None:
+    Mocap bodies stay where the `keyframe` puts them, or with -1 where the model does.
+    """
+
+    def __init__(self, code: Program, model: Any, keyframe: int) -> None:
         self.code, self.nominal = code, model
         self.gravity = self._per_lane("opt.gravity")
         if self.disables("GRAVITY"):
             self.gravity[:] = 0.0
+        for body in np.flatnonzero(model.body_mocapid >= 0) if keyframe >= 0 else ():
+            turn = model.key_mquat[keyframe].reshape(-1, 4)[model.body_mocapid[body]]
+            self.body_pos[body] = model.key_mpos[keyframe].reshape(-1, 3)[model.body_mocapid[body]]
+            self.body_quat[body] = turn / np.linalg.norm(turn)
 
     def __getattr__(self, name: str) -> Any:
         value = self._per_lane(name) if name in PER_LANE else getattr(self.nominal, name)
@@ -146,7 +153,7 @@ def _lightened(spec: Any, model: Any) -> Any:
         ours.mass, ours.inertia = body.mass[0], body.inertia
         ours.ipos, ours.iquat = body.ipos, body.iquat
     for mesh in light.meshes:
-        mesh.file, mesh.uservert = "", np.eye(4, 3).ravel().tolist()
+        mesh.file, mesh.uservert, mesh.scale = "", np.eye(4, 3).ravel().tolist(), [1, 1, 1]
         mesh.userface = mesh.usernormal = mesh.usertexcoord = []
         mesh.userfacenormal = mesh.userfacetexcoord = []
     with warnings.catch_warnings(action="ignore"):

@@ -24,7 +24,8 @@ def colliding(model: Any) -> Iterator[Pair]:
     if model.opt.disableflags & (Off.mjDSBL_CONTACT.value | Off.mjDSBL_CONSTRAINT.value):
         return
     ends = zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True)
-    found: dict[Any, int | None] = {tuple(sorted(pair)): k for k, pair in enumerate(ends)}
+    found = [Pair(min(pair), max(pair), k) for k, pair in enumerate(ends)]
+    listed = {pair[:2] for pair in found}
     body, weld = model.geom_bodyid, model.body_weldid[model.geom_bodyid]
     allowed = (model.geom_contype[:, None] & model.geom_conaffinity != 0) & (weld[:, None] != weld)
     if not model.opt.disableflags & Off.mjDSBL_FILTERPARENT.value:
@@ -32,9 +33,9 @@ def colliding(model: Any) -> Iterator[Pair]:
         allowed &= ~(child | child.T)
     excluded = set(model.exclude_signature.tolist())
     for a, b in np.argwhere(np.triu(allowed | allowed.T)).tolist():
-        if (int(body[a]) << 16) + int(body[b]) not in excluded:
-            found.setdefault((a, b), None)
-    for (a, b), explicit in found.items():
+        if (int(body[a]) << 16) + int(body[b]) not in excluded and (a, b) not in listed:
+            found.append(Pair(a, b))
+    for a, b, explicit in found:
         if (model.body_treeid[body[[a, b]]] >= 0).any():
             yield Pair(*((b, a) if model.geom_type[b] == PLANE else (a, b)), explicit)
 

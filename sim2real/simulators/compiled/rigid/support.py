@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sim2real.env import Env, Mjcf
-from sim2real.env.mjcf.model import names
+from sim2real.env.mjcf.model import is_servo, names
 from sim2real.env.mjcf.signals import BALL, sensor_of
 from sim2real.simulators.compiled.rigid import sensors
 from sim2real.simulators.compiled.rigid.actuators import FILTER_EXACT
@@ -84,6 +84,12 @@ def _elements(model: Any) -> Iterator[str]:
         wraps = model.wrap_type[model.tendon_adr[index] :][: model.tendon_num[index]]
         if not set(wraps) <= {WRAP_JOINT, WRAP_SITE} or model.tendon_capnum[index]:
             yield f"the tendon {name} has a pulley, a geom to wrap around, or capstan friction"
+    for kind, prefix in {"joint": "jnt", "tendon": "tendon"}.items():
+        ends, margin, limited = (
+            getattr(model, f"{prefix}_{x}") for x in ("range", "margin", "limited")
+        )
+        for index in np.flatnonzero(limited & (np.ptp(ends, axis=1) < 2 * margin)):
+            yield f"the {kind} {names(model, kind)[index]} is within the margin of both its limits"
     for kind in model.eq_type[model.eq_active0.astype(bool)]:
         if kind not in (JOINT_EQUALITY, TENDON_EQUALITY):
             yield f"it has a {mjtEq(kind).name[5:].lower()} equality"
@@ -98,6 +104,8 @@ def _actuators(model: Any) -> Iterator[str]:
             yield f"the actuator {name} is not affine"
         if model.actuator_actnum[index] != stateful or model.actuator_ctrlnum[index] != 1:
             yield f"the actuator {name} has several controls or activations"
+        if on == 0 and model.jnt_type[target] == BALL and is_servo(model, index):
+            yield f"the actuator {name} is a position servo on a ball joint"
         plain = on in (0, ON_TENDON) or (on == 1 and model.jnt_type[target] > BALL)
         if not (plain or (on == ON_SITE and other < 0)):
             yield f"the actuator {name} is on neither a joint, a tendon nor a single site"
@@ -117,7 +125,12 @@ def _sensors(model: Any, measured: set[int]) -> Iterator[str]:
             yield f"the measured sensor {name} is on a camera"
         if kind == "touch" and model.site_type[target] not in sensors.TOUCH_SHAPES:
             yield f"the site of the touch sensor {name} is neither a sphere nor a box"
-        if kind in ("force", "torque") and model.body_treeid[model.site_bodyid[target]] < 0:
+        if (
+            kind in ("force", "torque", "touch")
+            and model.body_treeid[model.site_bodyid[target]] < 0
+        ):
             yield f"the measured sensor {name} is on a fixed body"
+        if kind.startswith("subtree") and not model.body_subtreemass[target]:
+            yield f"the measured sensor {name} is on a body with no mass"
         if kind in ("force", "torque") and WRAP_SITE in model.wrap_type:
             yield f"the measured sensor {name} would have to feel a spatial tendon"
