@@ -18,6 +18,7 @@ from sim2real.env.mjcf.files import digests
 from sim2real.env.mjcf.friction import hidden_friction
 from sim2real.env.mjcf.kinematics import site_coordinate
 from sim2real.env.mjcf.model import check_delays, load, names, quiet
+from sim2real.env.mjcf.points import Point
 from sim2real.env.patterns import matches
 from sim2real.env.physics import Tie, overridden, trace_tie, untied
 from sim2real.env.tracing import Names
@@ -76,6 +77,10 @@ class Mjcf:
         """A signal's value in the start pose."""
         channel = self.channels[name]
         return float(getattr(self._start, channel.field).flat[channel.entry])
+
+    def point(self, name: str, offset: Sequence[float] = (0.0, 0.0, 0.0)) -> Point:
+        """A site, or else a body's origin, moved by `offset` in m along that body's axes."""
+        return Point.of(self.model, name, offset)
 
     def complete(self, env: Env) -> dict[str, Any]:
         readings = env.readings_per_step
@@ -156,7 +161,11 @@ class Mjcf:
         return overridden(states, given)
 
     def _actions(self, given: Sequence[Action]) -> list[Action]:
-        require(self.controls, "the model has no actuator. Add an <actuator> with a <motor>.")
+        require(
+            self.controls,
+            "the model has no actuator. Add an <actuator> with a <motor>. A URDF cannot hold one, "
+            "so convert it with `sim2real new DIR --mjcf FILE`.",
+        )
         if self.law and given:
             return list(given)
         for action in given:

@@ -1,0 +1,60 @@
+"""Facts about a compiled model that MuJoCo does not hold ready."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sim2real.domain.space import Array
+
+
+def lineage(model: Any, body: int) -> list[int]:
+    """The bodies from the world's child down to `body`."""
+    bodies = [int(body)]
+    for _ in range(model.nbody):
+        bodies += [int(model.body_parentid[bodies[-1]])] * bool(bodies[-1])
+    return bodies[-2::-1]
+
+
+def followers(model: Any) -> dict[int, tuple[int, float, float]]:
+    """For each joint that an equality ties to another: its leader, factor and offset.
+
+    Its position is offset + factor * the leader's, to first order. No leader is itself a follower.
+    """
+    tied: dict[int, tuple[int, float, float]] = {}
+    for index in np.flatnonzero((model.eq_type == 2) & (model.eq_obj2id >= 0) & model.eq_active0):
+        joint, leader = int(model.eq_obj1id[index]), int(model.eq_obj2id[index])
+        offset, factor = model.eq_data[index, :2].tolist()
+        own, other = model.qpos0[model.jnt_qposadr[[joint, leader]]].tolist()
+        if factor and joint in model.actuator_trnid[model.actuator_trntype < 2, 0]:
+            tied[leader] = (
+                joint,
+                1 / factor,
+                other - (own + offset) / factor,
+            )  # the driven one leads
+        else:
+            tied[joint] = leader, factor, own + offset - factor * other
+    for joint in tied:
+        for _ in tied:
+            leader, factor, offset = tied[joint]
+            if leader in tied:
+                first, scale, shift = tied[leader]
+                tied[joint] = first, factor * scale, offset + factor * shift
+    return tied
+
+
+def mass_matrix(model: Any, data: Any) -> Array:
+    """The (nv, nv) inertia in the pose for which `mj_forward` last ran on `data`."""
+    import mujoco
+
+    matrix = np.zeros((model.nv, model.nv))
+    for row, unit in zip(matrix, np.eye(model.nv), strict=True):
+        mujoco.mj_mulM(model, data, row, unit)
+    return matrix
+
+
+def geom_corners(model: Any, data: Any, geom: int) -> Array:
+    """The (8, 3) corners of a geom's bounding box in the world, in m."""
+    centre, half = model.geom_aabb[geom].reshape(2, 3)
+    corners = centre + half * np.array(list(product((-1, 1), repeat=3)))
+    return data.geom_xpos[geom] + corners @ data.geom_xmat[geom].reshape(3, 3).T
