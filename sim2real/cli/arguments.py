@@ -122,7 +122,17 @@ def parser() -> ArgumentParser:
     origin.add_argument(
         "--from", dest="source", metavar="ENV", default="pendulum", help="default: pendulum"
     )
-    origin.add_argument("--mjcf", metavar="FILE", help="build it around this MuJoCo model")
+    origin.add_argument("--mjcf", metavar="FILE", help="build it around this MJCF or URDF model")
+    new.add_argument("--task", choices=["reach"], help="default: a placeholder for you to replace")
+    new.add_argument(
+        "--tip", metavar="NAME", help="the site or body that reaches (default: a guess)"
+    )
+    new.add_argument(
+        "--base", choices=["fixed", "floating"], help="of a URDF (default: floating if it has legs)"
+    )
+    new.add_argument(
+        "--servos", action="store_true", help="also for joints that a URDF commands by effort"
+    )
     return root
 
 

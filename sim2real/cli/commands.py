@@ -131,13 +131,21 @@ def list_command(arguments: Namespace) -> Result:
 
 
 def new_command(arguments: Namespace) -> Result:
-    study = sim2real.new_env(arguments.folder, arguments.source, mjcf=arguments.mjcf)
-    advice = f"Edit {study.with_name('env.py')}, then: sim2real run {shlex.quote(str(study))}"
+    options = {key: getattr(arguments, key) for key in ("mjcf", "task", "tip", "base", "servos")}
+    study = sim2real.new_env(arguments.folder, arguments.source, **options)
+    first = f"The task is in {study.with_name('env.py')}. Next" if arguments.task else ""
+    first = first or f"Edit {study.with_name('env.py')}, then"
+    advice = f"{first}: sim2real run {shlex.quote(str(study))}"
     result: dict[str, Any] = {"folder": str(study.parent), "study": str(study)}
     if arguments.mjcf:
         result["parameters"] = dict(sim2real.load_env(study.parent).nominal)
         found = study.with_name("parameters.txt").read_text("utf-8")
-        advice = f"The model's parameters, named like body.<name>.mass:\n{found}\n{advice}"
+        notes = study.with_name("assumptions.txt")
+        result["assumptions"] = notes.read_text("utf-8").splitlines() if notes.exists() else []
+        if lines := "".join(f"- {line}\n" for line in result["assumptions"]):
+            advice = f"Assumed:\n{lines}\n{advice}"
+        if not arguments.task:
+            advice = f"The model's parameters, named like body.<name>.mass:\n{found}\n{advice}"
     return result, advice
 
 

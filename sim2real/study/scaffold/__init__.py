@@ -1,0 +1,9 @@
+"""A new env folder around a user's model, with a study that runs as it is.
+
+`folder` copies the model and writes the files. `placeholder` and `reach` each give the texts for
+one task; `arm` gathers what `reach` needs from `tip`, `drives`, `planning` and `loops`.
+"""
+
+from sim2real.study.scaffold.folder import write_around
+
+__all__ = ["write_around"]

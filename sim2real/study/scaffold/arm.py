@@ -1,0 +1,110 @@
+"""All that the reach task has to know about an arm."""
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from sim2real.env import Mjcf
+from sim2real.env.mjcf.model import names
+from sim2real.env.mjcf.signals import SLIDE
+from sim2real.env.mjcf.structure import followers, lineage
+from sim2real.env.urdf.document import listed
+from sim2real.errors import require
+from sim2real.study.scaffold.draft import Robot
+from sim2real.study.scaffold.drives import Drive, drives
+from sim2real.study.scaffold.loops import Loop, close_loops
+from sim2real.study.scaffold.planning import Plan, plan
+from sim2real.study.scaffold.tip import guess_tip
+from sim2real.study.scaffold.workspace import Workspace
+
+MAX_JOINTS = 16
+
+SPEEDS = {"rad": 1.5, "m": 0.5}
+"""The fastest that a target moves: in rad/s, and for a slide in sizes of the arm a second."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """The tip is `offset` from the site or body `tip`, on the chain of the `joints` by number.
+
+    The drives `carriers` move it. `loops` and `speeds` cover all drives, and `starts` all joints.
+    The model's time step must be cut into `parts`.
+    """
+
+    tip: str
+    offset: list[float]
+    joints: list[int]
+    carriers: list[Drive]
+    space: Workspace
+    plan: Plan
+    starts: dict[str, float]
+    loops: dict[Drive, Loop]
+    speeds: dict[Drive, float]
+    parts: int
+
+    @property
+    def lag(self) -> float:
+        """The seconds in which the slowest carrier follows its target."""
+        return max(self.loops[drive].lag for drive in self.carriers)
+
+    @property
+    def travel_time(self) -> float:
+        """The seconds to the furthest goal at full speed."""
+        steps = abs(np.diff(self.plan.paths, axis=0)) / [self.speeds[d] for d in self.carriers]
+        return float(steps.max(axis=2).sum(axis=0).max())
+
+
+def survey(robot: Robot, named: str | None) -> Arm:
+    """The arm that ends in the site or body `named`, or by default in the likeliest one."""
+    mjcf, model, found = robot.mjcf, robot.mjcf.model, drives(robot.mjcf)
+    require(
+        found,
+        "reaching needs motors or servos that each drive one hinge or slide, and the model has "
+        "none. Add a <position> actuator to each joint of the arm, or leave out --task.",
+    )
+    tip, offset = (named, [0.0] * 3) if named else _guess(mjcf, found)
+    point = mjcf.point(tip, offset)
+    joints = np.flatnonzero(np.isin(model.jnt_bodyid, lineage(model, point.body))).tolist()
+    carriers = _carriers(mjcf, joints, tip, found)
+    planned = plan(space := Workspace(mjcf, point, carriers))
+    qpos = space.visit(planned.start).qpos[model.jnt_qposadr].tolist()
+    starts = dict(zip(names(model, "joint"), qpos, strict=True))
+
+    poses = planned.paths[[0, 3, -1]].reshape(-1, len(carriers))
+    loops, parts = close_loops(space.model, map(space.visit, poses), found)
+    usual = SPEEDS | {"m": SPEEDS["m"] * space.size}
+    speeds = {
+        drive: min(usual[drive.unit], loop.top_speed / 3, robot.speeds.get(drive.joint, inf))
+        for drive, loop in loops.items()
+    }
+    return Arm(tip, offset, joints, carriers, space, planned, starts, loops, speeds, parts)
+
+
+def _guess(mjcf: Mjcf, found: list[Drive]) -> tuple[str, list[float]]:
+    import mujoco
+
+    data = mujoco.MjData(mjcf.model)
+    mujoco.mj_resetDataKeyframe(mjcf.model, data, mjcf.keyframe)
+    mujoco.mj_kinematics(mjcf.model, data)
+    return guess_tip(mjcf.model, data, [drive.index for drive in found])
+
+
+def _carriers(mjcf: Mjcf, joints: list[int], tip: str, found: list[Drive]) -> list[Drive]:
+    """The drives that move a chain of joints, from the base outward."""
+    model, tied = mjcf.model, followers(mjcf.model)
+    loose = [names(model, "joint")[joint] for joint in joints if model.jnt_type[joint] < SLIDE]
+    require(
+        not loose,
+        f"{tip!r} hangs from the free or ball joint {listed(loose)}, and reaching needs hinges and "
+        "slides on a fixed base. Remove that joint, or for a URDF give --base fixed.",
+    )
+    leaders = dict.fromkeys(tied[joint][0] if joint in tied else joint for joint in joints)
+    arm = [drive for joint in leaders for drive in found if drive.index == joint]
+    require(arm, f"no actuator moves {tip!r}. Name a site or body on the arm with --tip.")
+    require(
+        len(joints) <= MAX_JOINTS,
+        f"{len(joints)} joints carry {tip!r}, and the reach task takes at most {MAX_JOINTS}. "
+        "Name a tip nearer to the base with --tip.",
+    )
+    return arm

@@ -1,0 +1,78 @@
+"""Writing the new folder: the model, the task's texts, and what was found and assumed."""
+
+import os
+from pathlib import Path
+
+from sim2real import storage
+from sim2real.env import Mjcf, load_env
+from sim2real.env.mjcf.files import model_files
+from sim2real.env.mjcf.parameters import UNLIMITED
+from sim2real.env.urdf import convert, is_urdf
+from sim2real.errors import require, unknown
+from sim2real.study.scaffold import placeholder, reach
+from sim2real.study.scaffold.draft import Robot
+
+TASKS = ("reach",)
+
+
+def write_around(
+    model: Path, folder: Path, task: str | None, tip: str | None, base: str | None, servos: bool
+) -> None:
+    """The model goes into `model/`: an MJCF with all that it refers to, or a URDF converted."""
+    require(task in (None, *TASKS), unknown("task", str(task), TASKS))
+    require(tip is None or task == "reach", "a tip is for the reach task. Add --task reach.")
+    model, speeds, assumptions = storage.expanded(model).resolve(), {}, []
+    if is_urdf(model):
+        if task == "reach":
+            base, servos = base or "fixed", True
+        converted = convert(model, base, servos)
+        copy, speeds, assumptions = Path("model/robot.xml"), converted.speeds, converted.assumptions
+        files = {Path("model/meshes", name): data for name, data in converted.meshes.items()}
+        files[copy] = converted.xml.encode()
+    else:
+        copy, files = _laid_out(model)
+        require(
+            base is None and not servos,
+            f"--base and --servos are for a URDF, and {model} is an MJCF. Edit that file instead.",
+        )
+    for path, data in files.items():
+        storage.write_bytes(folder / path, data)
+
+    mjcf = Mjcf(source := (folder / copy).resolve())
+    keyframe = (mjcf.model.key(0).name or "key0") if mjcf.model.nkey else None
+    mjcf = Mjcf(source, keyframe=keyframe) if keyframe else mjcf
+    robot = Robot(mjcf, copy.as_posix(), keyframe, speeds)
+    draft = reach.draft(robot, tip) if task == "reach" else placeholder.draft(robot)
+    texts = {
+        "env.py": draft.env,
+        "study.toml": draft.study,
+        "parameters.txt": "".join(f"{line}\n" for line in listing(mjcf)),
+        "assumptions.txt": "".join(f"{line}\n" for line in assumptions + draft.assumptions),
+    }
+    for name, text in texts.items():
+        if text:
+            storage.write_bytes(folder / name, text.encode())
+    load_env(folder)  # what is wrong with it shows now, while the folder can still be taken back
+
+
+def _laid_out(model: Path) -> tuple[Path, dict[Path, bytes]]:
+    """Where a usable MJCF goes in the new folder, and all its files by their places there."""
+    mjcf = Mjcf(model)
+    require(mjcf.controls, f"{model} has no actuator. Add an <actuator> with a <motor>.")
+    require(mjcf.model.njnt, f"{model} has no joint, so nothing in it can move. Add one.")
+    files = model_files(model)
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    copies = {"model" / file.relative_to(root): storage.read_bytes(file) for file in files}
+    return "model" / model.relative_to(root), copies
+
+
+def listing(mjcf: Mjcf) -> list[str]:
+    """A line for each element, with the nominal values of its parameters."""
+    lines: dict[str, list[str]] = {}
+    for name, knob in mjcf.editor.knobs.items():
+        value = knob.parameter.nominal
+        shown = "none" if value == UNLIMITED else f"{value:.4g} {knob.parameter.unit}".strip()
+        lines.setdefault(name.removesuffix(knob.attribute), []).append(f"{knob.attribute} {shown}")
+    return [
+        f"{prefix[:-1]}{': ' * bool(prefix)}{', '.join(parts)}" for prefix, parts in lines.items()
+    ]

@@ -1,0 +1,181 @@
+"""The texts of the reach task for an arm."""
+
+from collections.abc import Iterable, Iterator
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from sim2real.env import Mjcf
+from sim2real.env.mjcf.model import names, quiet
+from sim2real.env.mjcf.structure import followers
+from sim2real.env.urdf.document import listed
+from sim2real.study.scaffold.arm import Arm, survey
+from sim2real.study.scaffold.draft import Draft, Robot, action_code, quoted
+from sim2real.study.scaffold.drives import Drive
+from sim2real.study.scaffold.loops import SPEED_LOOP, Loop
+from sim2real.study.scaffold.workspace import DAMPING
+
+MAX_SECONDS, MAX_DELAY = 12, 0.1
+
+GUESSES = {
+    "body.*.mass": (0.7, 1.4, 1.15),
+    "actuator.*.gain": (0.6, 1.3, 0.8),
+    "joint.*.damping": (0.5, 2.0, 1.3),
+    "joint.*.frictionloss": (0.5, 2.5, 1.5),
+}
+"""As factors: the low and the high end of a range, and the twin's value."""
+
+
+def draft(robot: Robot, tip: str | None) -> Draft:
+    """An env in which `tip`, a site or a body, reaches for goals. By default it is guessed."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    with quiet():
+        arm = survey(robot, tip)
+    templates = Environment(
+        loader=PackageLoader("sim2real.study.scaffold"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"quoted": quoted, "short": _short, "fine": _fine}
+    values = _values(robot, arm) | {"action_code": action_code}
+    env = templates.get_template("reach-env.jinja").render(values)
+    study = templates.get_template("reach-study.jinja").render(values)
+    return Draft(env, study, list(_assumptions(robot.mjcf, arm, guessed=not tip)))
+
+
+def _values(robot: Robot, arm: Arm) -> dict[str, Any]:
+    """What the templates read."""
+    mjcf, model, rate, plan = robot.mjcf, robot.mjcf.model, robot.rate, arm.plan
+    response = arm.lag + MAX_DELAY / 2
+    seconds = min(ceil(arm.travel_time + 15 * response + 0.5), MAX_SECONDS)
+    servos = {d: _servo(d, arm.starts[d.joint], speed / rate) for d, speed in arm.speeds.items()}
+    firmware = {drive.actuator: _control(drive, loop) for drive, loop in arm.loops.items()}
+    axes = {d.joint: d.unit for d in arm.carriers} if plan.in_joints else dict.fromkeys("xyz", "m")
+    tied = [names(model, "joint")[joint] for joint in followers(model)]
+    return {
+        "robot": robot,
+        "tip": arm.tip,
+        "offset": tuple(arm.offset) if any(arm.offset) else None,
+        "size": arm.space.size,
+        "damping": DAMPING * arm.space.size,
+        "tolerance": min(0.01, 0.025 * arm.space.size),
+        "arm": [servos[drive] for drive in arm.carriers],
+        "others": [code for drive, code in servos.items() if drive not in arm.carriers],
+        "held": {name: action for name, action in mjcf.actions.items() if name not in firmware},
+        "firmware": None if all(drive.is_direct for drive in servos) else firmware,
+        "followers": {
+            f"{joint}_pos": (mjcf.channels[f"{joint}_pos"].unit, arm.starts[joint])
+            for joint in tied
+            if abs(arm.starts[joint] - mjcf.start(f"{joint}_pos")) > 1e-4
+        },
+        "goals": list(zip(axes, *plan.goals, axes.values(), strict=True)),
+        "goal_pose": _goal_pose(mjcf, arm) if plan.in_joints else None,
+        "gain": 1 / (3 * response * rate),
+        "steps": round(seconds * rate),
+        "substeps": round(arm.parts / rate / model.opt.timestep) if arm.parts > 1 else None,
+        "guesses": _guesses(mjcf, arm),
+        "max_delay": MAX_DELAY,
+    }
+
+
+def _assumptions(mjcf: Mjcf, arm: Arm, guessed: bool) -> Iterator[str]:
+    kind = "site" if arm.tip in names(mjcf.model, "site") else "body"
+    yield (
+        f"The tip is the {kind} {arm.tip!r}"
+        + f", moved by {tuple(arm.offset)} m to its far end" * any(arm.offset)
+        + "."
+        + " Name another site or body with --tip." * guessed
+    )
+    joints = listed(drive.joint for drive in arm.carriers)
+    yield f"The joints {joints} move it, and any other actuators hold still."
+    if not np.allclose(arm.plan.start, arm.space.own, atol=1e-4):
+        yield (
+            "The model's own pose is near a singularity, a limit or a contact, or is hard to hold, "
+            f"so those joints start from {arm.plan.start.tolist()}."
+        )
+    if arm.plan.in_joints:
+        yield "The tip keeps to a curve or a curved surface, so goals are drawn as joint positions."
+    else:
+        extent = " x ".join(f"{100 * side:.0f}" for side in np.ptp(arm.plan.goals, axis=0))
+        yield f"Goals fill a box of {extent} cm that the tip reaches with no contact on the way."
+    if indirect := listed(drive.actuator for drive in arm.loops if not drive.is_direct):
+        yield (
+            f"The actuators {indirect} are not commanded by position. `firmware` in env.py makes "
+            "their controls from position targets, and the robot must do the same."
+        )
+    if arm.space.stuck:
+        bodies = names(mjcf.model, "body")
+        pairs = listed(f"{bodies[a]} with {bodies[b]}" for a, b in sorted(arm.space.stuck))
+        yield (
+            f"These bodies always touch, or nearly: {pairs}. If they rub, studies run on MuJoCo, "
+            "which is slow, until you <exclude> them in the model."
+        )
+    if arm.lag > 0.5:
+        yield (
+            f"A joint takes {arm.lag:.2g} s to follow its target or to stop ringing, so the tip "
+            "may not settle in time. Check the model's gains and damping."
+        )
+    yield "The ranges in study.toml are guesses, and the twin's values are made up."
+
+
+def _target(drive: Drive) -> str:
+    """The action's name. It differs from the actuator's wherever their values do."""
+    return drive.actuator if drive.is_direct else f"{drive.actuator}_target"
+
+
+def _servo(drive: Drive, start: float, increment: float) -> str:
+    low, high = ceil(drive.low * 1e4 - 1e-6) / 1e4, -ceil(-drive.high * 1e4 - 1e-6) / 1e4
+    parts = [quoted(_target(drive)), quoted(drive.joint), _fine(low), _fine(high)]
+    parts += [f"start={_fine(min(max(start, low), high))}", f"increment={_short(increment)}"]
+    parts += ['unit="m"'] * (drive.unit == "m")
+    return f"Servo({', '.join(parts)})"
+
+
+def _control(drive: Drive, loop: Loop) -> str:
+    """The code that makes an actuator's control from its target."""
+    target, scale = f"s[{quoted(_target(drive))}]", 1 / drive.per_control
+    error = f"({target} - s[{quoted(f'{drive.joint}_pos')}])"
+    if drive.kind == "position":
+        return target if drive.is_direct else _sum([f"{scale:.6g} * {target}", f"{drive.zero:.6g}"])
+    if drive.kind == "velocity":
+        return f"{_short(SPEED_LOOP * scale)} * {error}"
+    kp, kv = loop.kp, loop.kv
+    speed = f"{_short(-kv * scale)} * s[{quoted(f'{drive.joint}_vel')}]"
+    return _sum([f"{_short(kp * scale)} * {error}", *[speed] * bool(kv)])
+
+
+def _goal_pose(mjcf: Mjcf, arm: Arm) -> dict[str, str]:
+    """For each joint that carries the tip, the code of its position at the goal."""
+    joints = names(mjcf.model, "joint")
+    goals = {drive.index: f"s[{quoted(f'goal_{drive.joint}')}]" for drive in arm.carriers}
+    goals |= {
+        joint: _sum([f"{factor:.6g} * {goals[leader]}", f"{offset:.6g}"])
+        for joint, (leader, factor, offset) in followers(mjcf.model).items()
+        if leader in goals
+    }
+    return {f"{joints[k]}_pos": goals.get(k, _fine(arm.starts[joints[k]])) for k in arm.joints}
+
+
+def _guesses(mjcf: Mjcf, arm: Arm) -> dict[str, tuple[float, float, float]]:
+    """Those of `GUESSES` that scale something in this model."""
+    found = {f"{k.kind}.*.{k.attribute}" for k in mjcf.editor.knobs.values() if k.parameter.nominal}
+    servos = [drive.actuator for drive in arm.loops if drive.kind == "position"]
+    if any(f"actuator.{name}.kp" not in mjcf.editor.knobs for name in servos):
+        found.discard("actuator.*.gain")  # it would move such a servo's set point
+    return {pattern: values for pattern, values in GUESSES.items() if pattern in found}
+
+
+def _sum(terms: Iterable[str]) -> str:
+    first, *rest = (term for term in terms if term not in ("0", "-0"))
+    return first + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in rest)
+
+
+def _short(value: float) -> str:
+    return repr(float(f"{value:.3g}"))
+
+
+def _fine(value: float) -> str:
+    return repr(round(float(value), 4) + 0.0)
