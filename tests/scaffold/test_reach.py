@@ -166,7 +166,8 @@ def test_goals_on_a_sphere_are_drawn_as_joint_positions(tmp_path):
 def test_an_arms_names_stay_text(tmp_path):
     name = "a&quot;]); import os #&#13;{{b}} é\\"
     xml = arm("y", 'motor ctrlrange="-1 1"').replace('"j0"', f'"{name}"')
-    env, notes = made(tmp_path, xml.replace('"tip"', f'"{name}"'))
+    env, notes = made(tmp_path, xml.replace('"tip"', f'"{name}"').replace('"link0"', f'"{name}"'))
+    assert Study.load(tmp_path / "mine").space.names[0].startswith('body.a"]); import os #\r')
     assert env.actions[0].name == 'a"]); import os #\r{{b}} é\\_target'
     assert all(line.startswith("The ") for line in notes.splitlines())
 

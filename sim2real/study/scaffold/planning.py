@@ -64,9 +64,10 @@ def _start(space: Workspace, directions: Array) -> Array:
     centre = np.clip(own, *space.limits)
     nearer = centre + (space.samples - centre) * rng.uniform(0.2, 1, (len(space.samples), 1))
     poses = np.vstack([nearer, space.samples]).round(3)
-    for share, origin in product((0.8, 0.4, 0.1), (own, space.samples.mean(axis=0))):
-        nearest = poses[np.linalg.norm((poses - origin) / space.unit, axis=1).argsort()]
-        sound = islice((pose for pose in nearest if is_sound(pose, share)), MOST_TRIED)
+    nearest = poses[np.linalg.norm((poses - own) / space.unit, axis=1).argsort()]
+    # The nearest sound poses are barely so. If they all lack room, others get their turn.
+    for share, order in product((0.8, 0.4, 0.1), (nearest, poses)):
+        sound = islice((pose for pose in order if is_sound(pose, share)), MOST_TRIED)
         if (start := next((pose for pose in sound if has_room(pose, share)), None)) is None:
             continue
         for k in range(len(own)):  # undo what the random pose changed for nothing

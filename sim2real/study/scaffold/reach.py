@@ -1,6 +1,8 @@
 """The texts of the reach task for an arm."""
 
+import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -18,8 +20,10 @@ from sim2real.study.scaffold.workspace import DAMPING
 
 MAX_SECONDS, MAX_DELAY = 12, 0.1
 
-GUESSES = {
-    "body.*.mass": (0.7, 1.4, 1.15),
+PAYLOAD = 0.2
+"""The most that the hand may carry, as a share of the arm's moving mass."""
+
+GUESSES: dict[str, tuple[float, ...]] = {
     "actuator.*.gain": (0.6, 1.3, 0.8),
     "joint.*.damping": (0.5, 2.0, 1.3),
     "joint.*.frictionloss": (0.5, 2.5, 1.5),
@@ -39,6 +43,7 @@ def draft(robot: Robot, tip: str | None) -> Draft:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
+    templates.filters["toml"] = partial(json.dumps, ensure_ascii=False)
     templates.filters |= {"quoted": quoted, "short": _short, "fine": _fine}
     values = _values(robot, arm) | {"action_code": action_code}
     env = templates.get_template("reach-env.jinja").render(values)
@@ -159,13 +164,23 @@ def _goal_pose(mjcf: Mjcf, arm: Arm) -> dict[str, str]:
     return {f"{joints[k]}_pos": goals.get(k, _fine(arm.starts[joints[k]])) for k in arm.joints}
 
 
-def _guesses(mjcf: Mjcf, arm: Arm) -> dict[str, tuple[float, float, float]]:
-    """Those of `GUESSES` that scale something in this model."""
+def _guesses(mjcf: Mjcf, arm: Arm) -> dict[str, tuple[float, ...]]:
+    """A payload, and those of `GUESSES` that scale something in this model.
+
+    No fit could tell a factor on all masses from the one on all gains.
+    """
+    model = mjcf.model
+    carried = np.isin(model.body_weldid, model.jnt_bodyid[arm.joints])
+    on_hand = model.body_weldid == model.jnt_bodyid[arm.joints[-1]]
+    hand = int((model.body_mass * on_hand).argmax())
+    more = min(1.0, PAYLOAD * (model.body_mass @ carried) / model.body_mass[hand])
+    factors = tuple(round(float(1 + share * more), 2) for share in (-0.25, 1, 0.5))
     found = {f"{k.kind}.*.{k.attribute}" for k in mjcf.editor.knobs.values() if k.parameter.nominal}
     servos = [drive.actuator for drive in arm.loops if drive.kind == "position"]
     if any(f"actuator.{name}.kp" not in mjcf.editor.knobs for name in servos):
         found.discard("actuator.*.gain")  # it would move such a servo's set point
-    return {pattern: values for pattern, values in GUESSES.items() if pattern in found}
+    payload = {f"body.{names(model, 'body')[hand]}.mass": factors}
+    return payload | {pattern: values for pattern, values in GUESSES.items() if pattern in found}
 
 
 def _sum(terms: Iterable[str]) -> str:
