@@ -12,6 +12,7 @@ from helpers import FIXTURES
 from sim2real import InputError, Mjcf, Study, load_env, new_env
 from sim2real.cli import main
 from sim2real.policies import Formula
+from sim2real.study.components import BUNDLED
 from sim2real.targets import HeldOut
 from sim2real.tasks.reach import Servo, damped_least_squares, scaled_to_fit
 
@@ -161,6 +162,13 @@ def test_goals_on_a_sphere_are_drawn_as_joint_positions(tmp_path):
     episode = on_the_twin(env, goal)
     assert [episode.columns[f"j{k}_pos"][-1] for k in (0, 1)] == pytest.approx(goal, abs=0.01)
     assert abs(goal[0] - env.actions[0].initial) > 0.3
+
+
+def test_a_scene_that_needs_mujoco_gets_a_study_without_inference(tmp_path):
+    cube = '<body pos="1 0 0.02"><freejoint/><geom type="box" size="0.02 0.02 0.02"/></body>'
+    _, notes = made(tmp_path, arm("y").replace("</worldbody>", f"{cube}</worldbody>"))
+    assert isinstance(Study.load(tmp_path / "mine").method, BUNDLED["method"]["uniform"])
+    assert "Loose objects" in notes
 
 
 def test_an_arms_names_stay_text(tmp_path):

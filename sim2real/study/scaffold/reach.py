@@ -10,6 +10,7 @@ import numpy as np
 
 from sim2real.env import Mjcf
 from sim2real.env.mjcf.model import names, quiet
+from sim2real.env.mjcf.signals import FREE
 from sim2real.env.mjcf.structure import followers
 from sim2real.env.urdf.document import listed
 from sim2real.study.scaffold.arm import Arm, survey
@@ -83,6 +84,7 @@ def _values(robot: Robot, arm: Arm) -> dict[str, Any]:
         "substeps": round(arm.parts / rate / model.opt.timestep) if arm.parts > 1 else None,
         "guesses": _guesses(mjcf, arm),
         "max_delay": MAX_DELAY,
+        "slow": _needs_mujoco(mjcf, arm),
     }
 
 
@@ -115,8 +117,12 @@ def _assumptions(mjcf: Mjcf, arm: Arm, guessed: bool) -> Iterator[str]:
         bodies = names(mjcf.model, "body")
         pairs = listed(f"{bodies[a]} with {bodies[b]}" for a, b in sorted(arm.space.stuck))
         yield (
-            f"These bodies always touch, or nearly: {pairs}. If they rub, studies run on MuJoCo, "
-            "which is slow, until you <exclude> them in the model."
+            f"These bodies always touch, or nearly: {pairs}. Unless they should, <exclude> them."
+        )
+    if _needs_mujoco(mjcf, arm):
+        yield (
+            "Loose objects and rubbing links need MuJoCo, where inference takes long, so the study "
+            "trains on the whole ranges. Without them, the method npdr does better."
         )
     if arm.lag > 0.5:
         yield (
@@ -124,6 +130,11 @@ def _assumptions(mjcf: Mjcf, arm: Arm, guessed: bool) -> Iterator[str]:
             "may not settle in time. Check the model's gains and damping."
         )
     yield "The ranges in study.toml are guesses, and the twin's values are made up."
+
+
+def _needs_mujoco(mjcf: Mjcf, arm: Arm) -> bool:
+    """Whether the model has contacts that the kernel leaves out and the arm cannot avoid."""
+    return bool(arm.space.stuck) or FREE in mjcf.model.jnt_type
 
 
 def _target(drive: Drive) -> str:
