@@ -171,6 +171,13 @@ def test_a_scene_that_needs_mujoco_gets_a_study_without_inference(tmp_path):
     assert "Loose objects" in notes
 
 
+def test_a_base_that_overlaps_the_first_link_does_not_jam_it(tmp_path):
+    xml = arm().replace("<worldbody>", '<worldbody><geom type="cylinder" size="0.03 0.08"/>')
+    env, notes = made(tmp_path, xml)
+    assert "'world with link0'" in notes and (tmp_path / "mine/model/arm.xml").read_text() == xml
+    assert_reaches_the_corners(env, site, every=7)
+
+
 def test_an_arms_names_stay_text(tmp_path):
     name = "a&quot;]); import os #&#13;{{b}} é\\"
     xml = arm("y", 'motor ctrlrange="-1 1"').replace('"j0"', f'"{name}"')

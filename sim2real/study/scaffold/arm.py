@@ -29,7 +29,8 @@ class Arm:
     """The tip is `offset` from the site or body `tip`, on the chain of the `joints` by number.
 
     The drives `carriers` move it. `loops` and `speeds` cover all drives, and `starts` all joints.
-    The model's time step must be cut into `parts`.
+    The model's time step must be cut into `parts`. The pairs of bodies `rubbing` overlap in every
+    pose; one without a name is "".
     """
 
     tip: str
@@ -42,6 +43,7 @@ class Arm:
     loops: dict[Drive, Loop]
     speeds: dict[Drive, float]
     parts: int
+    rubbing: list[tuple[str, ...]]
 
     @property
     def lag(self) -> float:
@@ -68,8 +70,11 @@ def survey(robot: Robot, named: str | None) -> Arm:
     joints = np.flatnonzero(np.isin(model.jnt_bodyid, lineage(model, point.body))).tolist()
     carriers = _carriers(mjcf, joints, tip, found)
     planned = plan(space := Workspace(mjcf, point, carriers))
-    qpos = space.visit(planned.start).qpos[model.jnt_qposadr].tolist()
-    starts = dict(zip(names(model, "joint"), qpos, strict=True))
+    data = space.visit(planned.start)
+    starts = dict(zip(names(model, "joint"), data.qpos[model.jnt_qposadr].tolist(), strict=True))
+    touching = np.sort(model.geom_bodyid[data.contact.geom[data.contact.dist < 1e-6]], axis=1)
+    pairs = sorted(space.stuck & set(map(tuple, touching.tolist())))
+    rubbing = [tuple(model.body(body).name for body in pair) for pair in pairs]
 
     poses = planned.paths[[0, 3, -1]].reshape(-1, len(carriers))
     loops, parts = close_loops(space.model, map(space.visit, poses), found)
@@ -78,7 +83,7 @@ def survey(robot: Robot, named: str | None) -> Arm:
         drive: min(usual[drive.unit], loop.top_speed / 3, robot.speeds.get(drive.joint, inf))
         for drive, loop in loops.items()
     }
-    return Arm(tip, offset, joints, carriers, space, planned, starts, loops, speeds, parts)
+    return Arm(tip, offset, joints, carriers, space, planned, starts, loops, speeds, parts, rubbing)
 
 
 def _guess(mjcf: Mjcf, found: list[Drive]) -> tuple[str, list[float]]:

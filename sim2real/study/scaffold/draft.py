@@ -35,10 +35,9 @@ class Robot:
 
 
 class Draft(NamedTuple):
-    """The texts of `env.py` and `study.toml`, and a sentence on each guess behind them."""
+    """Texts by their path in the new folder, and a sentence on each guess behind them."""
 
-    env: str
-    study: str
+    files: dict[str, str]
     assumptions: list[str]
 
 

@@ -43,9 +43,7 @@ def write_around(
     mjcf = Mjcf(source, keyframe=keyframe) if keyframe else mjcf
     robot = Robot(mjcf, copy.as_posix(), keyframe, speeds)
     draft = reach.draft(robot, tip) if task == "reach" else placeholder.draft(robot)
-    texts = {
-        "env.py": draft.env,
-        "study.toml": draft.study,
+    texts = draft.files | {
         "parameters.txt": "".join(f"{line}\n" for line in listing(mjcf)),
         "assumptions.txt": "".join(f"{line}\n" for line in assumptions + draft.assumptions),
     }

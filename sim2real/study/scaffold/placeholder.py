@@ -85,7 +85,7 @@ def draft(robot: Robot) -> Draft:
         twin=json.dumps(twin),
     )
     ranges = "\n".join(f'"{k}" = {{ range = [0.7, 1.3], relative = true }}' for k in guesses)
-    return Draft(env, STUDY.format(ranges=ranges, delay=2 / rate), [])
+    return Draft({"env.py": env, "study.toml": STUDY.format(ranges=ranges, delay=2 / rate)}, [])
 
 
 def _signals(mjcf: Mjcf) -> str:

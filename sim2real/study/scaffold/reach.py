@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from math import ceil
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -46,10 +48,17 @@ def draft(robot: Robot, tip: str | None) -> Draft:
     )
     templates.filters["toml"] = partial(json.dumps, ensure_ascii=False)
     templates.filters |= {"quoted": quoted, "short": _short, "fine": _fine}
+    files, excluded = {}, [pair for pair in arm.rubbing if all(pair)]
+    if excluded:  # the user's own files stay as they are
+        original = PurePosixPath(robot.path)
+        robot = replace(robot, path=str(original.with_name(f"{original.stem}-with-excludes.xml")))
+        files[robot.path] = templates.get_template("excludes.jinja").render(
+            file=original.name, pairs=excluded
+        )
     values = _values(robot, arm) | {"action_code": action_code}
-    env = templates.get_template("reach-env.jinja").render(values)
-    study = templates.get_template("reach-study.jinja").render(values)
-    return Draft(env, study, list(_assumptions(robot.mjcf, arm, guessed=not tip)))
+    files["env.py"] = templates.get_template("reach-env.jinja").render(values)
+    files["study.toml"] = templates.get_template("reach-study.jinja").render(values)
+    return Draft(files, list(_assumptions(robot, arm, guessed=not tip)))
 
 
 def _values(robot: Robot, arm: Arm) -> dict[str, Any]:
@@ -88,7 +97,8 @@ def _values(robot: Robot, arm: Arm) -> dict[str, Any]:
     }
 
 
-def _assumptions(mjcf: Mjcf, arm: Arm, guessed: bool) -> Iterator[str]:
+def _assumptions(robot: Robot, arm: Arm, guessed: bool) -> Iterator[str]:
+    mjcf = robot.mjcf
     kind = "site" if arm.tip in names(mjcf.model, "site") else "body"
     yield (
         f"The tip is the {kind} {arm.tip!r}"
@@ -113,12 +123,13 @@ def _assumptions(mjcf: Mjcf, arm: Arm, guessed: bool) -> Iterator[str]:
             f"The actuators {indirect} are not commanded by position. `firmware` in env.py makes "
             "their controls from position targets, and the robot must do the same."
         )
-    if arm.space.stuck:
-        bodies = names(mjcf.model, "body")
-        pairs = listed(f"{bodies[a]} with {bodies[b]}" for a, b in sorted(arm.space.stuck))
+    if pairs := listed(" with ".join(pair) for pair in arm.rubbing if all(pair)):
         yield (
-            f"These bodies always touch, or nearly: {pairs}. Unless they should, <exclude> them."
+            f"These bodies always overlap, which would jam the arm, so {robot.path!r} excludes "
+            f"their contacts: {pairs}."
         )
+    if not all(map(all, arm.rubbing)):
+        yield "Unnamed bodies always overlap, which may jam the arm. Name and <exclude> them."
     if _needs_mujoco(mjcf, arm):
         yield (
             "Loose objects and rubbing links need MuJoCo, where inference takes long, so the study "
@@ -134,7 +145,7 @@ def _assumptions(mjcf: Mjcf, arm: Arm, guessed: bool) -> Iterator[str]:
 
 def _needs_mujoco(mjcf: Mjcf, arm: Arm) -> bool:
     """Whether the model has contacts that the kernel leaves out and the arm cannot avoid."""
-    return bool(arm.space.stuck) or FREE in mjcf.model.jnt_type
+    return not all(map(all, arm.rubbing)) or FREE in mjcf.model.jnt_type
 
 
 def _target(drive: Drive) -> str:
