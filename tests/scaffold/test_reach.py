@@ -168,7 +168,7 @@ def test_a_scene_that_needs_mujoco_gets_a_study_without_inference(tmp_path):
     cube = '<body pos="1 0 0.02"><freejoint/><geom type="box" size="0.02 0.02 0.02"/></body>'
     _, notes = made(tmp_path, arm("y").replace("</worldbody>", f"{cube}</worldbody>"))
     assert isinstance(Study.load(tmp_path / "mine").method, BUNDLED["method"]["uniform"])
-    assert "Loose objects" in notes
+    assert "separate objects" in notes
 
 
 def test_a_base_that_overlaps_the_first_link_does_not_jam_it(tmp_path):

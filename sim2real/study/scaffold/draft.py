@@ -35,10 +35,14 @@ class Robot:
 
 
 class Draft(NamedTuple):
-    """Texts by their path in the new folder, and a sentence on each guess behind them."""
+    """Texts by their path in the new folder, and a sentence on each guess behind them.
+
+    `lighter_study` is one without inference, for a model that the kernel cannot run.
+    """
 
     files: dict[str, str]
     assumptions: list[str]
+    lighter_study: str | None = None
 
 
 def quoted(name: Any) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 
 from sim2real.env import Mjcf
 from sim2real.env.mjcf.model import names, quiet
-from sim2real.env.mjcf.signals import FREE
 from sim2real.env.mjcf.structure import followers
 from sim2real.env.urdf.document import listed
 from sim2real.study.scaffold.arm import Arm, survey
@@ -57,8 +56,9 @@ def draft(robot: Robot, tip: str | None) -> Draft:
         )
     values = _values(robot, arm) | {"action_code": action_code}
     files["env.py"] = templates.get_template("reach-env.jinja").render(values)
-    files["study.toml"] = templates.get_template("reach-study.jinja").render(values)
-    return Draft(files, list(_assumptions(robot, arm, guessed=not tip)))
+    study = partial(templates.get_template("reach-study.jinja").render, values)
+    files["study.toml"] = study(slow=not all(map(all, arm.rubbing)))
+    return Draft(files, list(_assumptions(robot, arm, guessed=not tip)), study(slow=True))
 
 
 def _values(robot: Robot, arm: Arm) -> dict[str, Any]:
@@ -93,7 +93,6 @@ def _values(robot: Robot, arm: Arm) -> dict[str, Any]:
         "substeps": round(arm.parts / rate / model.opt.timestep) if arm.parts > 1 else None,
         "guesses": _guesses(mjcf, arm),
         "max_delay": MAX_DELAY,
-        "slow": _needs_mujoco(mjcf, arm),
     }
 
 
@@ -130,22 +129,12 @@ def _assumptions(robot: Robot, arm: Arm, guessed: bool) -> Iterator[str]:
         )
     if not all(map(all, arm.rubbing)):
         yield "Unnamed bodies always overlap, which may jam the arm. Name and <exclude> them."
-    if _needs_mujoco(mjcf, arm):
-        yield (
-            "Loose objects and rubbing links need MuJoCo, where inference takes long, so the study "
-            "trains on the whole ranges. Without them, the method npdr does better."
-        )
     if arm.lag > 0.5:
         yield (
             f"A joint takes {arm.lag:.2g} s to follow its target or to stop ringing, so the tip "
             "may not settle in time. Check the model's gains and damping."
         )
     yield "The ranges in study.toml are guesses, and the twin's values are made up."
-
-
-def _needs_mujoco(mjcf: Mjcf, arm: Arm) -> bool:
-    """Whether the model has contacts that the kernel leaves out and the arm cannot avoid."""
-    return not all(map(all, arm.rubbing)) or FREE in mjcf.model.jnt_type
 
 
 def _target(drive: Drive) -> str:
