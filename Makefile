@@ -31,7 +31,7 @@ notebook-check: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification summaries calibration \
-		mjcf dqn hardware report averaging robots curricula methods workers; do \
+		compiled suites reach dqn hardware report averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done

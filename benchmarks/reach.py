@@ -14,13 +14,10 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from machine import COMMAND, RECORDINGS, describe, run
+from machine import COMMAND, ROBOTS, describe, run
 
 from sim2real import Env, Run, load_env, open_run
 from sim2real.env.folders import run_file
-
-ROBOTS = Path(os.environ.get("SIM2REAL_ROBOTS", RECORDINGS.parent / "robots"))
-"""Vendors' models, which are other people's and not part of this repository."""
 
 SO101 = [ROBOTS / "so101/scene.xml", ROBOTS / "so101/so101_new_calib.urdf"]
 

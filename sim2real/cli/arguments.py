@@ -70,6 +70,12 @@ def parser() -> ArgumentParser:
         "--calibrate", action="store_true", help="check the posterior's calibration too (SBC)"
     )
 
+    replay = command("replay", "replay whole logs in the simulator, and score them")
+    whose = "a study for its nominal values, or a run for its estimates"
+    replay.add_argument("study", metavar="STUDY_OR_RUN", help=whose)
+    replay.add_argument("logs", metavar="LOG", nargs="+", help="a log, a folder of logs, or a run")
+    replay.add_argument("--out", metavar="DIR", help="write each log's simulated signals as CSV")
+
     logs = command("logs", "show what the reader makes of a log")
     logs.add_argument("file", metavar="FILE")
     logs.add_argument("--study", metavar="STUDY", help="apply this study's env and [logs] table")
@@ -103,7 +109,8 @@ def parser() -> ArgumentParser:
         "--episodes", metavar="N", type=int, help="default: as many as the verdict"
     )
 
-    for sub in (run, record, identify, compare, robustness, check, logs, evaluate, robot, serve):
+    running = run, record, identify, compare, evaluate
+    for sub in (*running, robustness, check, replay, logs, robot, serve):
         sub.add_argument(
             "--set",
             metavar="KEY=VALUE",

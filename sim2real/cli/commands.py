@@ -26,6 +26,20 @@ def identify_command(arguments: Namespace) -> Result:
     return _summary(_study(arguments).identify(*settings, calibrate=arguments.calibrate))
 
 
+def replay_command(arguments: Namespace) -> Result:
+    from sim2real.runs.folder import MANIFEST
+    from sim2real.storage import expanded
+    from sim2real.study.study import without_robot
+
+    if (expanded(arguments.study) / MANIFEST).is_file():
+        run = sim2real.open_run(arguments.study)
+        study = without_robot(run, _overrides(arguments))
+    else:
+        run, study = None, sim2real.Study.load(arguments.study, _overrides(arguments))
+    found = study.replay(arguments.logs, run, arguments.out)
+    return found, text.replay(found)
+
+
 def compare_command(arguments: Namespace) -> Result:
     from sim2real.analysis.style import save
 

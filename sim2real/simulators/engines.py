@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def choose_engine(
         return EngineChoice("gymnasium", "a Gymnasium env runs its own code")
     if wanted == "mujoco":
         return EngineChoice("mujoco", "it was asked for")
-    if wanted == "auto" and (reason := unsupported(env, mjcf) or _loose_object(mjcf.model)):
+    if wanted == "auto" and (reason := needs_mujoco(env, mjcf)):
         return EngineChoice("mujoco", reason)
     kernel = CompiledSimulator(env, 1)
     try:
@@ -109,8 +109,12 @@ def simulator_for(env: Env, threads: int | None = None, engine: str | None = Non
     return (CompiledSimulator if compiled else SteppedSimulator)(env, threads)
 
 
-def _loose_object(model: Any) -> str | None:
-    """A policy that passes through an object never learns to move it, so no check would show it."""
+def needs_mujoco(env: Env, mjcf: Mjcf) -> str | None:
+    """Why "auto" will not compile the env's model, as far as that shows without simulating."""
+    if reason := unsupported(env, mjcf):
+        return reason
+    # A policy that passes through an object never learns to move it, so no check would show it.
+    model = mjcf.model
     trees = model.body_treeid[model.geom_bodyid]
     for first, second, _ in colliding(model):
         if trees[first] != trees[second] and min(trees[first], trees[second]) >= 0:

@@ -2,16 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import cast
 
 from sim2real import storage
-from sim2real.env import Env, Mjcf, load_env
+from sim2real.env import Mjcf, load_env
 from sim2real.env.mjcf.files import model_files
 from sim2real.env.mjcf.parameters import UNLIMITED
 from sim2real.env.urdf import convert, is_urdf
 from sim2real.errors import require, unknown
-from sim2real.simulators.compiled.rigid import unsupported
-from sim2real.simulators.compiled.rigid.pairs import colliding
+from sim2real.simulators.engines import needs_mujoco
 from sim2real.study.scaffold import placeholder, reach
 from sim2real.study.scaffold.draft import Robot
 
@@ -49,7 +47,7 @@ def write_around(
     _write_texts(folder, draft.files | {"parameters.txt": _lines(listing(mjcf))})
     env = load_env(folder)  # what is wrong with it shows now, while the folder can be taken back
     assumptions = assumptions + draft.assumptions
-    if draft.lighter_study and (reason := _needs_mujoco(env)):
+    if draft.lighter_study and (reason := needs_mujoco(env, mjcf)):
         _write_texts(folder, {"study.toml": draft.lighter_study})
         assumptions.append(
             f"The model will run on MuJoCo ({reason!r}). Inference takes long there, so the study "
@@ -66,15 +64,6 @@ def _write_texts(folder: Path, texts: dict[str, str]) -> None:
 
 def _lines(lines: list[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
-
-
-def _needs_mujoco(env: Env) -> str | None:
-    """Why the kernel cannot run an MJCF env, as far as that shows without compiling it."""
-    mjcf = cast(Mjcf, env.dynamics)
-    trees = mjcf.model.body_treeid[mjcf.model.geom_bodyid]
-    if any(0 <= trees[a] != trees[b] >= 0 for a, b, _ in colliding(mjcf.model)):
-        return "separate objects or limbs can touch"
-    return unsupported(env, mjcf)
 
 
 def _laid_out(model: Path) -> tuple[Path, dict[Path, bytes]]:
