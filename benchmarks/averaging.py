@@ -41,7 +41,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
 
     print(describe())
-    simulator = simulator_for(load_env(arguments.robot))
+    simulator = simulator_for(load_env(arguments.robot), engine="auto")
     distribution: Distribution = nominal(simulator)
     options = SETTINGS[arguments.robot]
     if arguments.robot == "furuta":

@@ -59,7 +59,7 @@ if __name__ == "__main__":
     patience = arguments.patience or seconds
 
     print(describe())
-    simulator = simulator_for(load_env(robot))
+    simulator = simulator_for(load_env(robot), engine="auto")
     # The race judges, so the learner's own checkpoints are left out. One attempt counts.
     options = SETTINGS[robot] | {"checkpoints": 1, "attempts": 1}
     learner = PPO.model_validate(options)

@@ -217,3 +217,11 @@ def test_an_unreachable_scheduler_a_bad_address_and_a_missing_dask(tmp_path, mon
             study.run(tmp_path / "run")
     with pytest.raises(InputError, match=r"compute\.scheduler: expected an address"):
         Study.load(REACH, {"compute.scheduler": "head-node"})
+
+
+@pytest.mark.parametrize("engine", ["compiled", "mujoco"])
+def test_workers_run_a_model_on_the_studys_engine(cluster, tmp_path, engine):
+    table = {"simulator.engine": engine, "learner.cma.generations": 3}
+    there = on(cluster, FIXTURES / "sled", table).compare(["uniform"], 1, tmp_path / "there")
+    here = Study.load(FIXTURES / "sled", table).compare(["uniform"], 1, tmp_path / "here")
+    assert runs_of(there) == runs_of(here) and there.summary["engine"]["name"] == engine
