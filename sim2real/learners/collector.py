@@ -13,8 +13,12 @@ from sim2real.domain.space import Array
 from sim2real.errors import require
 from sim2real.seeds import stream
 from sim2real.simulators import Simulator
+from sim2real.simulators.protocol import Reserving
 
 Mask: TypeAlias = NDArray[np.bool_]
+
+RESERVE = 256
+"""So many episodes are drawn and set up at a time, where the simulator can."""
 
 
 class Actor(Protocol):
@@ -79,6 +83,8 @@ class Collector:
         self._lanes, self._history, self._rng = lanes, history, stream(seed, "collector")
         self._parameters, domains, start_seed = self._draw(lanes)
         self._stepper = simulator.start(domains, start_seed)
+        self._reserved, self._used = self._parameters[:0], 0
+        self._reserving = self._stepper if isinstance(self._stepper, Reserving) else None
         self._window = self._first_window(np.arange(lanes))
         self._age, self._earned = np.zeros(lanes, int), np.zeros(lanes)
         self._ends = np.full(lanes, self._limit)
@@ -160,11 +166,23 @@ class Collector:
             return
         # Earlier rows of the experience still point to these two.
         self._window, self._parameters = self._window.copy(), self._parameters.copy()
-        self._parameters[lanes], domains, seed = self._draw(len(lanes))
-        self._stepper.reset(lanes, domains, seed)
+        self._parameters[lanes] = self._begin(lanes)
         self._window[lanes] = self._first_window(lanes)
         self._age[lanes], self._earned[lanes] = 0, 0
         self._ends[lanes], self._over[lanes] = self._limit, False
+
+    def _begin(self, lanes: NDArray[np.intp]) -> Array:
+        """Begin episodes in newly drawn domains, and give their parameters."""
+        if not self._reserving:
+            parameters, domains, seed = self._draw(len(lanes))
+            self._stepper.reset(lanes, domains, seed)
+            return parameters
+        if self._used + len(lanes) > len(self._reserved):
+            self._reserved, domains, seed = self._draw(max(RESERVE, len(lanes)))
+            self._take, self._used = self._reserving.reserve(domains, seed), 0
+        self._take(lanes, self._used)
+        self._used += len(lanes)
+        return self._reserved[self._used - len(lanes) : self._used]
 
     def _first_window(self, lanes: NDArray[np.intp]) -> Array:
         observation = self._stepper.observation[lanes]

@@ -1,8 +1,8 @@
 """What learners and methods may ask of a simulator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +72,17 @@ class Stepper(Protocol):
 
     def reset(self, lanes: NDArray[np.intp], domains: Array, seed: int) -> None:
         """Begin new episodes in `lanes`, which are sorted, just as `start(domains, seed)` would."""
+
+
+@runtime_checkable
+class Reserving(Protocol):
+    """A `Stepper` for which many episodes cost about as much to set up as one."""
+
+    def reserve(self, domains: Array, seed: int) -> Callable[[NDArray[np.intp], int], None]:
+        """Set up episodes as `start` would.
+
+        Given some lanes and an index, the result begins the episodes from that index on in them.
+        """
 
 
 class Simulator(Protocol):

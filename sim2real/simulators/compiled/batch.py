@@ -85,7 +85,8 @@ class Batch:
 
         self._noisy = bool(setup.domains[:, kernel.noises].any())
         delay = setup.domains[:, env.columns["action_delay"]].max()
-        length = 1 << int(delay / setup.dt + 3).bit_length()
+        self._delays = int(delay / setup.dt * 1.00001) + 1  # whole steps, however float32 rounds
+        length = 1 << (self._delays + 1).bit_length()
         earlier = np.maximum(np.arange(-length, 0), -setup.before.shape[1])
         self._ring = self._series(setup.before[:, earlier], rows)
         self._feed, self._goals = self._series(setup.feed, rows), self._series(setup.inputs, rows)
@@ -97,7 +98,7 @@ class Batch:
     def advance(self, steps: int, threads: int = 1) -> None:
         """Zero steps at the start just take the first observation."""
         ends = [array.shape[1] - 1 for array in (self._ring, self._feed, self._goals)]
-        settings = [self._noisy, self._fresh, self._setup.substeps, self._setup.every]
+        settings = [self._delays, self._noisy, self._fresh, self._setup.substeps, self._setup.every]
         integers = [self.time, self.time + steps, *ends, *settings, self._trace.size > 0]
         table = np.array([0, self._blocks, *self._addresses, *integers], np.int64)
         threads = min(threads, self._blocks)
@@ -113,8 +114,8 @@ class Batch:
     def request(self, actions: Array) -> None:
         self._feed[:, 0] = self._by_block(actions[self._lanes])
 
-    def adopt(self, lanes: NDArray[np.intp], other: "Batch") -> None:
-        """Put the simulations of a batch that has taken no step in place of those in `lanes`."""
+    def adopt(self, lanes: NDArray[np.intp], other: "Batch", first: int) -> None:
+        """Put simulations `first` and on of a batch that has taken no step in `lanes`."""
         held, needed = self._ring.shape[1], other._ring.shape[1]
         if needed > held:  # lengths are powers of two, so every command keeps its place in time
             longer = _aligned((self._blocks, needed, *self._ring.shape[2:]))
@@ -122,11 +123,11 @@ class Batch:
             self._ring = longer
             self._locate()
         blocks, places = np.divmod(lanes, self._width)
-        theirs, at = np.divmod(np.arange(other.size), self._width)
+        theirs, at = np.divmod(first + np.arange(len(lanes)), self._width)
         self._work[blocks, ..., places] = other._work[theirs, ..., at]
         self._goals[blocks, ..., places] = other._goals[theirs, ..., at]
         self._ring[blocks, ..., places] = other._ring[theirs, :1, :, at]  # all its rows are alike
-        self._noisy |= other._noisy
+        self._noisy, self._delays = self._noisy or other._noisy, max(self._delays, other._delays)
 
     def read_all(self, kind: str, names: Sequence[str]) -> Array:
         """(simulations, names) values from adjacent slots."""

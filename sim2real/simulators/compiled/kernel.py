@@ -21,14 +21,14 @@ Driver: TypeAlias = Network | Formula | Literal["requests", "replay"]
 
 ARRAYS = (WORK, "ring", "feed", "goals", "trace")
 INTEGERS = (
-    "first", "last", "mask", "feed_end", "goals_end", "noisy", "fresh", "substeps", "every",
-    "recording",
+    "first", "last", "mask", "feed_end", "goals_end", "delays", "noisy", "fresh", "substeps",
+    "every", "recording",
 )  # fmt: skip
 """The steps to take; the last rows of ring, feed and goals; and the settings of a call."""
 
 FAILED, DIVERGED = 1, 2
 
-INTERLEAVED = {1500: 4, 3000: 2}
+INTERLEAVED = {700: 4, 3000: 2}
 """The registers that a vector spans, in a program of at most so many statements.
 
 A short program is a few long chains of dependent operations. Several copies fill the gaps.
@@ -90,7 +90,7 @@ class _Writer:
         code, env = self.code, self.env
         with code.when(code.shared(Index("fresh"))):
             self.dynamics.begin()
-            self.read_delay_line(Index("first") + -1)
+            self.read_delay_line(Index("first") - 1)
             if self.closed_loop:
                 self.sense_first()
             self.observe(Index("first"))
@@ -124,13 +124,16 @@ class _Writer:
             code.row("ring", (t & Index("mask")) * len(actions) + n).set(command)
 
     def read_delay_line(self, t: Index) -> None:
-        """Each lane has its own delay, so each reads another row of the ring."""
-        code, mask = self.code, Index("mask")
-        row = code.shared(t & mask) - self.back
-        row = where(row < 0, row + code.shared(mask + 1), row)
-        for n, name in enumerate(self.command):
-            self.older[name].set(self.newer[name].get())
-            self.newer[name].set(code.gather("ring", row, len(self.command), n))
+        """Each lane picks the row of its own delay. Over a few rows, that beats a gather."""
+        code = self.code
+        assign(self.older, values(self.newer))
+        with code.repeat(Index("delays")) as age:
+            first, due = (
+                ((t - age) & Index("mask")) * len(self.newer),
+                self.back == code.shared(age),
+            )
+            for n, slot in enumerate(self.newer.values()):
+                slot.set(where(due, code.row("ring", first + n).get(), slot.get()))
 
     def draw_noise(
         self, names: Iterable[str], step: Value, substeps: int, substep: Value, count: int = 1
@@ -220,7 +223,7 @@ class _Writer:
         channels = {f"{kind}/{n}": s for kind, slots in groups.items() for n, s in slots.items()}
         channels |= {"reward": self.reward} if self.closed_loop else {}
         with code.when(code.shared(Index("recording"))):
-            place = t if self.closed_loop else (t + Index("every") + -1) // Index("every")
+            place = t if self.closed_loop else (t + Index("every") - 1) // Index("every")
             for n, slot in enumerate(channels.values()):
                 cell = code.row("trace", place * len(channels) + n)
                 cell.set(slot.get() if self.closed_loop else cell.get() + slot.get())

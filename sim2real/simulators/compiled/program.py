@@ -33,6 +33,9 @@ class Index:
     def __add__(self, other: Index | int) -> Index:
         return Index("add", (self, other))
 
+    def __sub__(self, other: Index | int) -> Index:
+        return Index("sub", (self, other))
+
     def __mul__(self, other: Index | int) -> Index:
         return Index("mul", (self, other))
 

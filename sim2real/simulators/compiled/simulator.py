@@ -185,6 +185,7 @@ class _Stepper:
     ) -> None:
         self._owner, self._threads = owner, 1
         self.batch = self._begin(setup, copies, recorded)
+        owner.episodes += self.batch.size
 
     @property
     def observation(self) -> Array:
@@ -195,19 +196,28 @@ class _Stepper:
         return self.batch.read("status") == DIVERGED
 
     def reset(self, lanes: NDArray[np.intp], domains: Array, seed: int) -> None:
-        setup, size = for_episodes(self._owner.env, domains, seed), self.batch.size
+        size = self.batch.size
         require(
-            len(lanes) == len(setup.domains) and 0 <= np.min(lanes) <= np.max(lanes) < size,
+            len(lanes) == len(np.atleast_2d(domains))
+            and 0 <= np.min(lanes) <= np.max(lanes) < size,
             f"reset takes lanes from 0 to {size - 1}, and one row of domains for each.",
         )
-        self.batch.adopt(lanes, self._begin(setup))
+        self.reserve(domains, seed)(lanes, 0)
+
+    def reserve(self, domains: Array, seed: int) -> Callable[[NDArray[np.intp], int], None]:
+        waiting = self._begin(for_episodes(self._owner.env, domains, seed))
+
+        def begin(lanes: NDArray[np.intp], first: int) -> None:
+            self.batch.adopt(lanes, waiting, first)
+            self._owner.episodes += len(lanes)
+
+        return begin
 
     def _begin(self, setup: Setup, copies: int = 1, recorded: int | None = None) -> Batch:
         owner, rows = self._owner, np.tile(np.arange(len(setup.domains)), copies)
         kernel = owner.kernel("requests")
         batch = Batch(kernel, setup, owner.constants(kernel, setup.domains), rows, rows, recorded)
         batch.advance(0)
-        owner.episodes += len(rows)
         return batch
 
     def step(self, actions: Array) -> Transition:
