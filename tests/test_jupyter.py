@@ -72,7 +72,7 @@ def test_a_waiting_run_shows_what_it_needs(tmp_path):
 def test_showing_a_run_imports_no_simulator(finished):
     code = (
         f"import sys, sim2real; sim2real.open_run({str(finished.folder)!r})._repr_html_();"
-        "print({'sim2real.simulators', 'numba', 'mujoco', 'torch', 'IPython'} & {*sys.modules})"
+        "print({'sim2real.simulators', 'llvmlite', 'mujoco', 'torch', 'IPython'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], timeout=60).strip() == b"set()"
 

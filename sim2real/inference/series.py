@@ -74,8 +74,11 @@ def lay_out(
             arrays = _on_grid(env, stretch, recording.rate, rate, smoothing)
             padded = [np.pad(array, [(lead, 0), (0, 0)], "edge") for array in arrays]
             for column, action in enumerate(env.actions):
-                # A servo that holds its position was already where its first command puts it.
-                if number == 0 and not isinstance(action.safe, str):
+                # A servo that holds its position was already where its first command puts it,
+                # unless that command is one increment from where every episode starts.
+                offset = abs(padded[2][lead, column] - action.initial)
+                stepped = action.increment and offset <= 1.001 * action.increment
+                if number == 0 and (stepped or not isinstance(action.safe, str)):
                     padded[2][:lead, column] = action.initial
             parts.append(padded)
             stretches.append((end + lead, (end := end + len(padded[0])) - 1, index))

@@ -48,7 +48,7 @@ for folder in sys.argv[1:]:
         except sim2real.InputError:
             pass
 sim2real.open_run(sys.argv[1]).policy([0, 0, 0])
-heavy = {"torch", "numba", "llvmlite", "mujoco", "gymnasium", "sim2real.simulators"}
+heavy = {"torch", "llvmlite", "mujoco", "gymnasium", "sim2real.simulators"}
 print((heavy | {"matplotlib.pyplot"}) & set(sys.modules), sorted(set(plots.__all__) - drawn))
 """
     comparison = FIXTURES / "compare-format-1"

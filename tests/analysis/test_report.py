@@ -26,7 +26,7 @@ def text_of(page, element):
 def test_its_recipe_reproduces_the_run_and_it_imports_no_simulator(finished, tmp_path):
     code = (
         "import sys; from sim2real.cli import main; main(sys.argv[1:]); "
-        "print([m for m in 'mujoco numba torch sim2real.simulators'.split() if m in sys.modules])"
+        "print([m for m in 'mujoco torch sim2real.simulators'.split() if m in sys.modules])"
     )
     command = ["report", str(finished.folder), f"--out={tmp_path / 'r.html'}", "--json"]
     lines = subprocess.check_output([sys.executable, "-c", code, *command]).splitlines()

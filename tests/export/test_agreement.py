@@ -182,7 +182,7 @@ def test_a_narrow_normaliser_survives_in_a_new_process(tmp_path, load):
         sim2real.load_policy("p.npz")([100.0])
         from sim2real.analysis.export import export_policy
         for format in ("c", "onnx"):
-            assert not {"torch", "numba", "onnx"} & set(sys.modules)
+            assert not {"torch", "llvmlite", "onnx"} & set(sys.modules)
             print(json.dumps(export_policy("p.npz", format, f"{sys.argv[1]}/p.{format}")))
     """
     command = [sys.executable, "-c", script, tmp_path]

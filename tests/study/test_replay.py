@@ -11,6 +11,8 @@ from helpers import FIXTURES, LAG
 from sim2real import InputError, Study
 from sim2real.cli import main
 from sim2real.inference import replay
+from sim2real.policies import Formula
+from sim2real.targets import HeldOut, play
 
 SLED = FIXTURES / "sled"
 TIME = np.arange(201) / 40
@@ -103,3 +105,11 @@ def test_only_an_earlier_replay_is_written_over(tmp_path, capsys):
 def test_a_log_of_several_runs_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"^the clock of .* starts over, so it holds several runs"):
         Study.load(SLED).replay(log(tmp_path, rows=np.r_[:100, :100]))
+
+
+def test_an_incremental_servo_starts_from_its_initial_command():
+    study, rate = Study.load("arm/npdr"), 50
+    policy = Formula.of(study.env, "resolved-rate")
+    episode = play(HeldOut(parameters={"action_delay": 0.1}), study.env, policy, 0, 0)
+    values = {**study.env.twin.parameters, "action_delay": 0.1}
+    assert study.replay(episode.to_frame()[:rate], values)["rmse"] < 2e-3
