@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 RESERVE = 256
 """So many episodes are drawn and set up at a time, where the simulator can."""
+
+_NOTHING = partial(np.empty, (0, 0, 0))
 
 
 class Actor(Protocol):
@@ -59,6 +62,9 @@ class Experience:
         returns: (episodes,), the return of each episode that failed or reached the time limit.
         seconds: The time spent `acting`, `stepping` and `resetting`.
         aborted: Whether `abort` ended the collection.
+        privileged: (steps, lanes, privileged), the env's signals for a critic, before the step.
+        privileged_following: The same after the step, as `following` is.
+        terms: (steps, lanes, terms), the values of the reward's terms. 0 on diverging.
     """
 
     observations: Array
@@ -75,6 +81,9 @@ class Experience:
     returns: Array
     seconds: Mapping[str, float]
     aborted: bool
+    privileged: Array = field(default_factory=_NOTHING)
+    privileged_following: Array = field(default_factory=_NOTHING)
+    terms: Array = field(default_factory=_NOTHING)
 
 
 class Collector:
@@ -117,7 +126,8 @@ class Collector:
         self._stepper = simulator.start(domains, start_seed)
         self._reserved, self._used = self._parameters[:0], 0
         self._reserving = self._stepper if isinstance(self._stepper, Reserving) else None
-        self._window = self._first_window(np.arange(lanes))
+        self._none = np.empty((lanes, 0))
+        self._window, self._privileged = self._first_sight(np.arange(lanes))
         self._age, self._earned = np.zeros(lanes, int), np.zeros(lanes)
         self._ends = np.full(lanes, self._limit)
         if stagger:
@@ -159,20 +169,22 @@ class Collector:
         if episodes:
             rounds, unbegun, self._over[:] = rounds * self._limit + self._limit, episodes, True
         rows, notes, returns = [], [], []
-        seconds, aborted = np.zeros(3), False
+        seconds, aborted = dict.fromkeys(("resetting", "acting", "stepping"), 0.0), False
         for _ in range(rounds):
-            clock = [time.perf_counter()]
-            lanes = np.flatnonzero(self._over)[:unbegun]
+            began = time.perf_counter()
+            lanes = self._over.nonzero()[0][:unbegun]
             unbegun -= len(lanes)
             self._restart(lanes)
-            if self._over.all():
+            if episodes and self._over.all():
                 break
-            clock.append(time.perf_counter())
-            actions, note = actor(self._window, self._age == 0, temperature)
-            clock.append(time.perf_counter())
+            reset, first = time.perf_counter(), self._age == 0
+            actions, note = actor(self._window, first, temperature)
+            acted = time.perf_counter()
             row, ended = self._step(actions)
-            seconds += np.diff([*clock, time.perf_counter()])
-            rows.append(row)
+            seconds["resetting"] += reset - began
+            seconds["acting"] += acted - reset
+            seconds["stepping"] += time.perf_counter() - acted
+            rows.append(row | {"first": first})
             notes.append(note)
             returns.append(ended)
             if aborted := bool(abort and abort()):
@@ -181,36 +193,57 @@ class Collector:
             **_stacked(rows),
             notes=_stacked(notes),
             returns=np.concatenate(returns),
-            seconds=dict(zip(("resetting", "acting", "stepping"), seconds.tolist(), strict=True)),
+            seconds=seconds,
             aborted=aborted,
         )
 
     def _step(self, actions: Array) -> tuple[dict[str, Any], Array]:
         """A row of the experience, and the returns of the episodes that it completes."""
         observation, reward, failed = self._stepper.step(actions)
-        valid, before = ~self._over, self._window
-        diverged = self._stepper.diverged | ~np.isfinite(observation.sum(axis=1) + reward)
+        privileged, terms = self._read("privileged"), self._read("terms")
+        valid, diverged = ~self._over, self._stepper.diverged | ~np.isfinite(reward)
+        for values in (observation, privileged, terms):
+            if values.size and not np.isfinite(values).all():
+                diverged |= ~np.isfinite(values).all(axis=1)
+        row: dict[str, Any] = {"observations": self._window, "privileged": self._privileged}
+        self._window = np.concatenate([self._window[:, observation.shape[1] :], observation], 1)
+        self._privileged = privileged
+        if diverged.any():
+            self._window[diverged] = row["observations"][diverged]
+            privileged[diverged], terms[diverged] = row["privileged"][diverged], 0
         failed, reward = valid & (failed | diverged), np.where(valid & ~diverged, reward, 0)
-        self._window = np.hstack([before[:, observation.shape[1] :], observation])
-        self._window[diverged] = before[diverged]
         self._age += 1
         self._earned += reward
         timed_out = valid & ~failed & (self._age >= self._ends)
         self._over |= failed | timed_out
-        row = {"observations": before, "following": self._window, "actions": actions}
-        row |= {"rewards": reward, "parameters": self._parameters, "first": self._age == 1}
+        row |= {"following": self._window, "privileged_following": privileged, "terms": terms}
+        row |= {
+            "rewards": reward,
+            "parameters": self._parameters,
+            "valid": valid,
+            "actions": actions,
+        }
         row |= {"failed": failed, "diverged": valid & diverged, "timed_out": timed_out}
         whole = failed | (timed_out & (self._age == self._limit))
         forfeit = self._env.failure_reward * (self._limit - self._age[whole])
-        return row | {"valid": valid}, self._earned[whole] + forfeit
+        return row, self._earned[whole] + forfeit
+
+    def _read(self, kind: str) -> Array:
+        """A copy of the stepper's `privileged` or `terms`. It has them only if the env does."""
+        return (
+            np.array(getattr(self._stepper, kind), float)
+            if getattr(self._env, kind, ())
+            else self._none
+        )
 
     def _restart(self, lanes: NDArray[np.intp]) -> None:
         if not len(lanes):
             return
-        # Earlier rows of the experience still point to these two.
+        # Earlier rows of the experience still point to these three.
         self._window, self._parameters = self._window.copy(), self._parameters.copy()
+        self._privileged = self._privileged.copy()
         self._parameters[lanes] = self._begin(lanes)
-        self._window[lanes] = self._first_window(lanes)
+        self._window[lanes], self._privileged[lanes] = self._first_sight(lanes)
         self._age[lanes], self._earned[lanes] = 0, 0
         self._ends[lanes], self._over[lanes] = self._limit, False
 
@@ -227,14 +260,15 @@ class Collector:
         self._used += len(lanes)
         return self._reserved[self._used - len(lanes) : self._used]
 
-    def _first_window(self, lanes: NDArray[np.intp]) -> Array:
-        observation = self._stepper.observation[lanes]
+    def _first_sight(self, lanes: NDArray[np.intp]) -> tuple[Array, Array]:
+        """The window and the privileged signals of episodes that have just begun."""
+        observation, privileged = self._stepper.observation[lanes], self._read("privileged")[lanes]
         require(
-            np.isfinite(observation).all(),
+            np.isfinite(observation).all() and np.isfinite(privileged).all(),
             "an episode's first observation is not finite. Look for a division by zero in the "
-            "env's observation, which sees velocities of 0 at the start.",
+            "env's observation or privileged signals, which see velocities of 0 at the start.",
         )
-        return np.tile(observation, self._history)
+        return np.concatenate([observation] * self._history, 1), privileged
 
     def _draw(self, n: int) -> tuple[Array, Array, int]:
         space, values = self._distribution.space, self._distribution.sample(n, self._rng)
@@ -243,4 +277,4 @@ class Collector:
 
 
 def _stacked(rows: list[Any]) -> dict[str, Any]:
-    return {key: np.stack([row[key] for row in rows]) for key in rows[0]}
+    return {key: np.array([row[key] for row in rows]) for key in rows[0]}

@@ -4,6 +4,7 @@ A learner needs only `train`. Each optional capability is a protocol to test wit
 user's learner has one just by having its members.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Protocol, runtime_checkable
@@ -29,6 +30,9 @@ class Training:
             update.
         solved: Whether the score reached the learner's threshold, or None if it has none.
         attempts: The score of every attempt.
+        terms: For each of the reward's terms, its mean per training step, update by update.
+        state: Arrays from which the learner can go on where it left off, such as a critic and an
+            optimiser's moments. They are no part of the policy.
 
     Raises:
         InputError: If the score is not finite.
@@ -39,6 +43,8 @@ class Training:
     curve: Array = field(default_factory=lambda: np.empty(0), repr=False)
     solved: bool | None = None
     attempts: tuple[float, ...] = ()
+    terms: Mapping[str, Array] = field(default_factory=dict, repr=False)
+    state: Mapping[str, Array] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         require(isfinite(self.score), f"a training's score must be finite, not {self.score}.")
@@ -50,7 +56,8 @@ class Learner(Protocol):
 
     It may also have `check(env)`, which is called before a study starts, and `workload(env)` with
     `attempts`, for an estimate of a study's time. One with policies of its own kind adds
-    `save(policy, folder)` and `load(folder)`.
+    `save(policy, folder)` and `load(folder)`. If its `train` has an argument `state`, that gets the
+    `Training.state` of the run's training that gave `start`.
     """
 
     def train(

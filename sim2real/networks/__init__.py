@@ -1,4 +1,4 @@
-"""Neural networks: the one forward pass, the back ends that it runs on, and an optimiser.
+"""Neural networks: the one forward pass, the back ends that it runs on, and AdamW.
 
 Only `optimiser` imports torch.
 """

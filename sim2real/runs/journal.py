@@ -35,6 +35,10 @@ Readers pass one that notes damage and goes on. Writers pass none, so that damag
 """
 
 
+class NamedArrays(dict[str, Any]):
+    """Arrays by name, which a step stores in one file."""
+
+
 @runtime_checkable
 class StoresPolicies(Protocol):
     """A learner that keeps policies of its own kind, each in a folder."""
@@ -103,9 +107,18 @@ def decode(folder: Path, value: Any, load_other: Callable[[Path], Any] | None = 
         "episode": Episode.load,
         "policy": load_policy,
         "array": lambda file: storage.read_npz(file)[1]["values"],
+        "arrays": lambda file: _named_arrays(*storage.read_npz(file)),
         "other": load_other or Path,
     }
     return loaders[value["$stored"]](folder / value["file"])
+
+
+def _named_arrays(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> NamedArrays:
+    return NamedArrays({name: arrays[_member(k)] for k, name in enumerate(header["names"])})
+
+
+def _member(k: int) -> str:
+    return f"values.{k}" if k else "values"
 
 
 class Journal:
@@ -201,6 +214,11 @@ class Journal:
             files.append(f"{group}/{name}{f'.{len(files)}' if files else ''}{suffix}")
             return self.folder / files[-1], {"$stored": kind, "file": files[-1]}
 
+        if isinstance(value, NamedArrays) and value:
+            file, pointer = place("arrays", "arrays")
+            arrays = {_member(k): each for k, each in enumerate(value.values())}
+            storage.write_npz(file, {"names": list(value)}, arrays)
+            return pointer
         if isinstance(value, Mapping):
             return {key: self._encode(item, name, files) for key, item in value.items()}
         if isinstance(value, list | tuple):

@@ -69,17 +69,18 @@ class Progress:
                 warnings.insert(place if first else len(warnings), text)
                 place += 1
 
-    def count(self, task: str, done: float, total: float) -> None:
+    def count(self, task: str, done: float, total: float, news: str = "") -> None:
         """Say how far a task is and how long it may still take, to a pipe too.
 
-        A task may end before its `total`. At most one line is printed in `QUIET` seconds.
+        A task may end before its `total`. At most one line is printed in `QUIET` seconds, with any
+        `news` at its end.
         """
         now = time.perf_counter()
         began, before = self._tasks.setdefault(task, (now, done))
         if not self._show or now - self._counted < QUIET or not before < done < total:
             return
         left = ceil((now - began) / (done - before) * (total - done))
-        text = f"{task}: {done / total:.0%} done, up to {left} s more"
+        text = f"{task}: {done / total:.0%} done, up to {left} s more{news and f'; {news}'}"
         self._counted = now
         if self._live:
             self._draw(text)

@@ -76,9 +76,10 @@ class StepRecord(TypedDict):
     """What it adds to the run's totals, such as `simulated_steps`."""
     value: Any
     """Its result. `{"$stored": ..., "file": ...}` points to `episodes/<step>.npz`,
-    `policies/<step>.npz` or `arrays/<step>.npz`, which holds any other array as `values`. A step's
-    further files end in `.1.npz`, `.2.npz` and so on. A number that is not finite is
-    `{"$stored": "number", "text": ...}`."""
+    `policies/<step>.npz` or `arrays/<step>.npz`, which holds any other array as `values`. A
+    training's `terms` and `state` are a file each, whose header `names` its `values`, `values.1`
+    and so on. A step's further files end in `.1.npz`, `.2.npz` and so on. A number that is not
+    finite is `{"$stored": "number", "text": ...}`."""
 
 
 class AttemptHeader(TypedDict):

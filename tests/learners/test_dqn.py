@@ -10,7 +10,9 @@ from sim2real.base.threads import contained
 from sim2real.domain import Point, Range, Space
 from sim2real.learners import DQN, PPO
 from sim2real.learners.dqn.agent import QNetwork
-from sim2real.learners.ppo import agent as ppo
+from sim2real.learners.ppo.agent import log_prob
+from sim2real.learners.ppo.general import GeneralAgent
+from sim2real.learners.ppo.sampling import NoisyActor
 from sim2real.math import where
 from sim2real.networks.backend import Arrays
 from sim2real.networks.forward import feedforward
@@ -136,16 +138,16 @@ def test_ppo_learns_levels_also_beside_a_continuous_action(levels):
 def test_ppo_samples_levels_by_the_softmax_at_its_temperature(own, collecting):
     settings, logits = PPO(lanes=20_000, temperature=own), np.array([0.0, 1.0, -1.0])
     with contained(0):
-        agent = ppo.ActorCritic(settings, Network.zeros(WALK), 0, 1.0)
+        agent = GeneralAgent(settings, Network.zeros(WALK), 0, 1.0)
     agent.head.bias.data = torch.tensor(logits, dtype=torch.float32)
-    explorer = ppo.NoisyActor(agent, settings, np.random.default_rng(0))
+    explorer = NoisyActor(agent, settings, np.random.default_rng(0))
     actions, notes = explorer(np.zeros((20_000, 3)), np.ones(20_000, bool), collecting)
     odds = np.exp((logits - 1) / (own * collecting + 1e-9))
     shares = [np.mean(actions == level) for level in (-1, 0, 1)]
     assert shares == pytest.approx(odds / odds.sum(), abs=0.012)
-    found = agent.log_prob(*(agent.tensor(notes[key]) for key in ("mean", "sample"))).detach()
+    found = log_prob(agent.template.interface, notes["mean"], notes["sample"], np.zeros(0), 1.0)
     expected = logits / own - np.log(np.exp(logits / own).sum())
-    assert found.numpy() == pytest.approx(expected[actions[:, 0].astype(int) + 1], abs=1e-5)
+    assert found == pytest.approx(expected[actions[:, 0].astype(int) + 1], abs=1e-5)
 
 
 def test_a_gymnasium_env_brings_its_own_levels():

@@ -9,7 +9,9 @@ from sim2real.learners import PPO
 from sim2real.learners.neural.averaging import Averaged
 from sim2real.learners.neural.moments import Moments
 from sim2real.learners.neural.options import Average
-from sim2real.learners.ppo.agent import ActorCritic, NoisyActor
+from sim2real.learners.ppo.dense import DenseAgent
+from sim2real.learners.ppo.general import GeneralAgent
+from sim2real.learners.ppo.sampling import NoisyActor
 from sim2real.networks.optimiser import Optimiser
 from sim2real.networks.settings import Tuning
 from sim2real.policies import Network, Recurrent
@@ -73,11 +75,13 @@ def test_moments_follow_the_data_and_shrug_off_a_runaway():
         lambda env: Recurrent.zeros(env, [], memory=4),
     ],
 )
-def test_the_policy_acts_in_numpy_as_its_actor_does_in_torch(reach, make):
+def test_the_policy_acts_as_its_actor_does_in_training(reach, make):
     rng, blank = np.random.default_rng(0), make(reach)
     policy = replace(blank, offset=np.full(3, 100.0), scale=np.full(3, 0.01))
     settings, weights = PPO(lanes=2), rng.normal(0, 0.3, len(blank.weights))
-    agent = ActorCritic(settings, policy, 1, 0.5)
+    agent = GeneralAgent(settings, policy, 1, 0.5)
+    if settings.is_plain(policy):
+        agent = DenseAgent(settings, policy, 1, 0.5, rng)
     agent.load(replace(policy, weights=weights))
     explorer, policy = NoisyActor(agent, settings, rng), agent.policy()
     assert policy.weights == pytest.approx(weights)
@@ -93,7 +97,7 @@ def test_the_policy_acts_in_numpy_as_its_actor_does_in_torch(reach, make):
 @pytest.mark.parametrize("state_dependent", [False, True])
 def test_noise_has_its_deviation_and_forgets_over_its_time(reach, state_dependent):
     settings = PPO(lanes=4000, noise_time=0.1, state_dependent=state_dependent)
-    agent = ActorCritic(settings, Network.zeros(reach, []), 1, 0.3)
+    agent = DenseAgent(settings, Network.zeros(reach, []), 1, 0.3, np.random.default_rng(1))
     explorer = NoisyActor(agent, settings, np.random.default_rng(0))
 
     def noise(value, first=False):

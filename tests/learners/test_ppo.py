@@ -11,10 +11,10 @@ from sim2real import Action, Input, InputError, State, Study, load_env, load_pol
 from sim2real.base.threads import contained
 from sim2real.domain import Point, Range, Space, Uniform
 from sim2real.learners import PPO
-from sim2real.learners.ppo.agent import ActorCritic
-from sim2real.learners.ppo.loss import LossInputs, by_hand, by_torch
+from sim2real.learners.ppo.agent import Batch, log_prob
+from sim2real.learners.ppo.dense import DenseAgent
+from sim2real.learners.ppo.general import GeneralAgent
 from sim2real.math import where
-from sim2real.networks.optimiser import Optimiser
 from sim2real.policies import Formula, Network, Recurrent
 from sim2real.simulators import CompiledSimulator
 
@@ -33,6 +33,23 @@ RECALL = integrator(
     observation=lambda s: {"cue": where(s.clock < 0.5, s.goal, 0), "time": s.clock},
     reward=lambda s: where(s.clock > 1.5, -((s.u - s.goal) ** 2), 0),
 )
+
+
+def no_memory(lanes):
+    return np.zeros((1, lanes), bool), np.zeros((lanes, 0), np.float32)
+
+
+def batch_of(*arrays):
+    """Inputs, samples, log-probabilities, advantages and targets, as one row of single steps."""
+    inputs, *rest = (np.asarray(each, np.float32)[None] for each in arrays)
+    first, state = no_memory(inputs.shape[1])
+    return Batch(inputs, first, *rest, state[None], state[None])
+
+
+def both_agents(settings, template, extras, sigma):
+    with contained(0):
+        general = GeneralAgent(settings, template, extras, sigma)
+    return general, DenseAgent(settings, template, extras, sigma, np.random.default_rng(0))
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +92,8 @@ def test_a_privileged_critic_explains_returns_that_a_blind_one_cannot(shared):
             )
             for _ in range(10):
                 trainer.update(0.0)
-            agent, domains = trainer.agent, torch.linspace(-2, 2, 9)[:, None]
-            body = agent.critic_body or agent.body
-            features = body.step(agent.critic_input(torch.zeros(9, 1), domains), None)
-            spreads.append(np.ptp(agent.values(features, domains).detach().numpy()))
+        inputs = np.linspace([0, -2], [0, 2], 9, dtype=np.float32)[None, :, : 1 + privileged]
+        spreads.append(np.ptp(trainer.agent.evaluate(inputs, *no_memory(9))[0]))
     assert spreads == pytest.approx([0, 12**0.5], abs=0.5)  # a uniform range, in its deviations
 
 
@@ -134,7 +149,7 @@ def test_a_study_depends_on_its_seed_alone_and_leaves_torch_as_it_was(tmp_path):
     assert (torch.get_rng_state().tolist(), torch.get_num_threads()) == before
     assert load_policy(tmp_path / "1").history == 2
     code = f"""import sys, sim2real
-sim2real.Study.load({str(REACH)!r}, {{"learner.name": "ppo"}})
+sim2real.Study.load({str(REACH)!r}, {study!r}).run({str(tmp_path / "again")!r}, progress=False)
 sim2real.load_policy({str(tmp_path / "1")!r})([0, 0, 0])
 sys.exit("torch" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -163,54 +178,45 @@ def test_it_cannot_start_from_a_controller(reach):
 
 
 @pytest.mark.parametrize(
-    ("activation", "hidden", "privileged"),
-    [("tanh", [7, 5], False), ("relu", [6], True), ("elu", [4, 4], False), ("softsign", [], True)],
+    ("activation", "hidden", "extras"),
+    [("tanh", [7, 5], 0), ("relu", [6], 2), ("elu", [4, 4], 0), ("softsign", [], 2)],
 )
-def test_the_gradient_by_hand_is_torchs(activation, hidden, privileged):
+def test_the_gradient_by_hand_is_torchs(activation, hidden, extras):
     env = load_env("hopper")
-    settings = PPO(hidden=hidden, critic_hidden=[5], activation=activation, privileged=privileged)
-    with contained(0):
-        agent = ActorCritic(
-            settings, replace(Network.zeros(env, hidden), activation=activation), 2, 0.5
-        )
-        optimiser = Optimiser(agent.parts, settings.tuning, {})
-        for weight in agent.parameters():
-            weight.data.normal_(0, 0.4)
-        inputs, samples = torch.randn(1, 200, 11), torch.randn(1, 200, 3)
-        with torch.no_grad():
-            mean = agent.mean(agent.body(inputs, None, None))
-            before = agent.log_prob(mean, samples := samples + mean) + 0.3 * torch.randn(1, 200)
-        assert (mean.abs() > 1).any() and agent.is_plain
-        domains, state = torch.randn(1, 200, agent.privileged), torch.zeros(1, 1)
-        batch = LossInputs(
-            inputs, domains, state, samples, before, *torch.randn(2, 1, 200), state, state
-        )
-        found = []
-        for differentiate in (by_torch, by_hand):
-            optimiser.clear()
-            divergence = differentiate(agent, settings, batch)
-            found.append([divergence, *torch.cat([w.grad.ravel() for w in agent.parameters()])])
-    np.testing.assert_allclose(*found, rtol=1e-3, atol=1e-6)
+    settings = PPO(hidden=hidden, critic_hidden=[5], activation=activation)
+    template = replace(Network.zeros(env, hidden), activation=activation)
+    agents, rng = both_agents(settings, template, extras, 0.5), np.random.default_rng(0)
+    moments = rng.normal(0, 0.4, agents[0].moments().shape)
+    for agent in agents:
+        agent.restore(moments)
+        agent.rescale(0.5, 0.3)
+    inputs = rng.standard_normal((2500, 11 + extras), np.float32)
+    mean, log_sigma = agent.act(inputs[:, :11], *no_memory(2500))[0], agent.log_sigma
+    samples = mean + rng.normal(size=mean.shape)
+    before = log_prob(template.interface, mean, samples, log_sigma, np.exp(log_sigma))
+    assert (abs(mean) > 1).any()
+    batch = batch_of(inputs, samples, rng.normal(before, 0.3), *rng.normal(size=(2, 2500)))
+    columns, found = rng.permutation(2500)[:200], []
+    for agent in agents:
+        divergence = agent.differentiate(batch, columns)
+        values = agent.evaluate(inputs[None], *no_memory(2500))[0][0]
+        found.append([divergence, *agent.optimiser.gradient, *values, *agent.policy().weights])
+    np.testing.assert_allclose(*found, rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("differentiate", [by_torch, by_hand])
 @pytest.mark.parametrize(
     ("ratio", "advantage", "weight"),
     [(1.1, 1, 1.1), (1.3, 1, 0), (1.3, -1, -1.3), (0.9, -1, -0.9), (0.7, -1, 0), (0.7, 1, 0.7)],
 )
 def test_a_sample_stops_pulling_once_its_ratio_has_passed_the_clip_in_its_own_direction(
-    differentiate, ratio, advantage, weight
+    ratio, advantage, weight
 ):
-    settings = PPO(clip=0.2)
-    with contained(0):
-        agent = ActorCritic(settings, Network.zeros(RECALL), 0, 1.0)
-    Optimiser(agent.parts, settings.tuning, {})  # which gives each weight a gradient of 0
-    inputs, one = torch.zeros(1, 1, 2), torch.ones(1, 1)
     # The sample lies one deviation above a mean of 0, where d(log probability) / d(mean) is 1.
-    before, advantages = (-0.5 - np.log(ratio)) * one, advantage * one
-    batch = LossInputs(inputs, inputs[..., :0], one, one[None], before, advantages, one, one, one)
-    assert differentiate(agent, settings, batch) == pytest.approx(ratio - 1 - np.log(ratio), 1e-3)
-    assert agent.head.bias.grad.item() == pytest.approx(-weight, abs=1e-5)
+    batch = batch_of([[0, 0]], [[1]], [-0.5 - np.log(ratio)], [advantage], [1])
+    for agent in both_agents(PPO(clip=0.2), Network.zeros(RECALL), 0, 1.0):
+        divergence = agent.differentiate(batch, np.arange(1))
+        assert divergence == pytest.approx(ratio - 1 - np.log(ratio), 1e-3)
+        assert agent.optimiser.gradient[2] == pytest.approx(-weight, abs=1e-5)  # the actor's bias
 
 
 def test_an_update_ends_once_the_policy_has_moved_by_max_kl():
@@ -235,6 +241,5 @@ def test_the_critic_values_the_future_also_beyond_a_time_limit():
         trainer = learner.trainer(CompiledSimulator(env), GAIN, Network.zeros(env), False, 0)
         for _ in range(45):
             trainer.update(0.0)
-    with torch.no_grad():
-        value = trainer._values(torch.zeros(1, 1), torch.zeros(1, 0))
+    value = trainer._values(np.zeros((1, 1, 1), np.float32), *no_memory(1))[0][0]
     assert value == pytest.approx([1 / (1 - 0.5)], abs=0.1)  # the one step alone earns 1

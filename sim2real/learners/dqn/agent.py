@@ -118,7 +118,7 @@ class EpsilonGreedyActor:
         self, observations: Array, first: Mask, temperature: float
     ) -> tuple[Array, dict[str, NDArray[Any]]]:
         agent, shape = self._agent, self._draws.shape
-        self.features = agent.advance(observations, first, self.features)
+        self.features = agent.advance(agent.normalised(observations), first, self.features)
         greedy = agent.greedy(agent.outputs(self.features)).cpu().numpy()
         anew = first[:, None] | (self._rng.random(shape[1:]) >= self._kept)
         self._draws = np.where(anew, self._rng.random(shape), self._draws)

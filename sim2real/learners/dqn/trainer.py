@@ -17,6 +17,7 @@ from sim2real.learners.dqn.options import DQNOptions
 from sim2real.learners.neural.advantages import advantages
 from sim2real.learners.neural.learner import TrainingSpec
 from sim2real.learners.neural.moments import MAX_Z, Moments
+from sim2real.learners.neural.runaways import mean_terms
 from sim2real.networks.optimiser import Optimiser
 
 
@@ -37,6 +38,10 @@ class DQNTrainer:
         self._failure_reward = self._worst_reward = spec.simulator.env.failure_reward
         self._moments, self._rng = Moments(1), stream(spec.seed, "replay")
         self.seconds: dict[str, float] = defaultdict(float)
+        self.terms: Array = np.empty(0)
+
+    def state(self) -> dict[str, Array]:
+        return {}
 
     def update(self, progress: float) -> Array:
         options, agent, returns = self._options, self.agent, self._collect()
@@ -69,9 +74,9 @@ class DQNTrainer:
         state = self._actor.features[:, : agent.architecture.memory].cpu().numpy()
         experience = self._collector.collect(self._actor, steps=options.lanes * options.segment)
         self._buffer.add(experience, state)
+        self.terms = mean_terms(experience)
         self._worst_reward = min(self._worst_reward, float(np.quantile(experience.rewards, 0.01)))
-        if not self._warm:
-            agent.fit_normaliser(experience.observations)
+        agent.normaliser.fit(experience.observations, follow=not self._warm)
         for key, seconds in experience.seconds.items():
             self.seconds[key] += seconds
         return experience.returns

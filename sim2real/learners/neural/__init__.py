@@ -1,4 +1,4 @@
 """What PPO and DQN share: their options, the loop over updates, and networks in torch.
 
-`modules` and `backprop` import torch, so a learner imports them only when it trains.
+`modules` imports torch, so a learner imports it only when it trains.
 """

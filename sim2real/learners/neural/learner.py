@@ -1,9 +1,12 @@
 """A gradient learner's attempts, each a series of updates with the best checkpoint kept."""
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from math import ceil
+from statistics import fmean
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -33,11 +36,15 @@ class Snapshot:
         steps: The control steps that it has trained on so far.
         policies: The `live` actor, and each averaged copy by its name.
         seconds: The time spent so far on `acting`, `stepping`, `resetting` and `learning`.
+        total_steps: The most control steps that it will train on.
+        mean_return: That of the last `lanes` training episodes, or None before the first.
     """
 
     steps: int
     policies: Mapping[str, NeuralPolicy]
     seconds: Mapping[str, float]
+    total_steps: int = 0
+    mean_return: float | None = None
 
 
 Watch: TypeAlias = Callable[[Snapshot], bool | None] | None
@@ -52,6 +59,7 @@ class TrainingSpec(NamedTuple):
         template: A policy of the shape to train.
         warm: Whether to go on from the template's weights, and keep its normaliser as it is.
         seed: The attempt's seed.
+        state: That of an earlier training to continue, if any.
     """
 
     simulator: Simulator
@@ -59,6 +67,7 @@ class TrainingSpec(NamedTuple):
     template: NeuralPolicy
     warm: bool
     seed: int
+    state: Mapping[str, Array] | None = None
 
     def collector(self, options: GradientOptions) -> Collector:
         """The lanes of training episodes."""
@@ -80,6 +89,10 @@ class Trainer(Protocol):
     def seconds(self) -> Mapping[str, float]:
         """The time spent so far on `acting`, `stepping`, `resetting` and `learning`."""
 
+    @property
+    def terms(self) -> Array:
+        """Each of the reward's terms on average per step of the last batch."""
+
     def update(self, progress: float) -> Array:
         """Collect a batch and learn from it, when this share of the attempt has passed.
 
@@ -89,12 +102,23 @@ class Trainer(Protocol):
     def policy(self) -> NeuralPolicy:
         """The live actor, without exploration."""
 
+    def state(self) -> dict[str, Array]:
+        """A copy of all that a later training needs to continue this one, if it can."""
+
+
+def seeded(seed: int, without_torch: bool) -> AbstractContextManager[object]:
+    """The context to train in, which is silent and leaves global settings as they were."""
+    return np.errstate(all="ignore") if without_torch else contained(seed)
+
 
 class Gradient(GradientOptions):
     """The loop of every gradient learner. Each adds its own trainer and modules."""
 
     @abstractmethod
     def _trainer(self, spec: TrainingSpec) -> Trainer: ...
+
+    def _without_torch(self, template: NeuralPolicy) -> bool:
+        return False
 
     @abstractmethod
     def extra_modules(self, body: list[str]) -> tuple[list[str], list[int]]:
@@ -120,7 +144,7 @@ class Gradient(GradientOptions):
         warm: bool,
         seed: int,
     ) -> Trainer:
-        """One attempt, to be advanced with `update(progress)`. This imports torch.
+        """One attempt, to be advanced with `update(progress)`. This may import torch.
 
         Args:
             simulator: Where the episodes run.
@@ -177,6 +201,7 @@ class Gradient(GradientOptions):
         start: Policy | None,
         seed: int,
         watch: Watch = None,
+        state: Mapping[str, Array] | None = None,
     ) -> Training:
         """Train a network. The result depends on the seed alone, unless it collects asynchronously.
 
@@ -186,6 +211,8 @@ class Gradient(GradientOptions):
             start: A `Network` or a `Recurrent` to go on from, or None to start afresh.
             seed: The source of all its randomness.
             watch: Called with a `Snapshot` after every update. A true result ends the attempt.
+            state: The `Training.state` that came with `start`. PPO then goes on with that actor,
+                critic, noise and optimiser. A state of other networks is ignored.
 
         Returns:
             The best checkpoint of the best attempt.
@@ -202,31 +229,47 @@ class Gradient(GradientOptions):
 
         def attempt(origin: NeuralPolicy | None, own_seed: int, validation: Validation) -> Training:
             template, warm = origin or self._blank(simulator.env), origin is not None
-            spec = TrainingSpec(simulator, distribution, template, warm, own_seed)
-            with contained(own_seed):
+            earlier = state if warm else None
+            spec = TrainingSpec(simulator, distribution, template, warm, own_seed, earlier)
+            with seeded(own_seed, self._without_torch(template)):
                 return self._attempt(spec, validation, watch)
 
         return best_attempt(self, attempt, simulator, distribution, start, seed)
 
     def _attempt(self, spec: TrainingSpec, validation: Validation, watch: Watch) -> Training:
-        trainer, batch = self.trainer(*spec), self.lanes * self.segment
-        updates = ceil((self.warm_steps or self.steps / 3 if spec.warm else self.steps) / batch)
+        trainer, batch = self._trainer(spec), self.lanes * self.segment
+        steps = self.warm_steps or self.steps / 3 if spec.warm else self.steps
+        updates, checkpoints = ceil(steps / batch), self.checkpoints
+        if spec.state:
+            checkpoints = min(checkpoints, ceil(checkpoints * steps / self.steps))
         copies = {name: Averaged(rule, spec.template) for name, rule in self.averages.items()}
-        curve = []
+        curve: list[float] = []
+        recent: deque[float] = deque(maxlen=self.lanes)
+        terms, state = [], None
         if spec.warm:
             validation.add(spec.template)
         for done in range(1, updates + 1):
             returns = trainer.update((done - 1) / updates)
             curve += [returns.mean()] if len(returns) else []
+            recent += returns.tolist()
+            terms.append(trainer.terms)
             policies = {"live": trainer.policy()}
             for name, copy in copies.items():
                 policies[name] = copy.follow(policies["live"], done / updates)
-            stop = watch and watch(Snapshot(done * batch, policies, dict(trainer.seconds)))
-            if stop or done * self.checkpoints % updates < self.checkpoints:
+            so_far = dict(trainer.seconds), updates * batch, fmean(recent) if recent else None
+            stop = watch and watch(Snapshot(done * batch, policies, *so_far))
+            if stop or done * checkpoints % updates < checkpoints:
                 validation.add(policies[self.deployed])
+                if validation.best.policy is policies[self.deployed]:
+                    state = trainer.state()
                 if stop or (self.stop_at is not None and validation.best.score >= self.stop_at):
                     break
-        return replace(validation.best, curve=np.array(curve))
+        by_name = dict(
+            zip(getattr(spec.simulator.env, "terms", ()), np.transpose(terms), strict=True)
+        )
+        # Where no checkpoint has beaten the start, the learning still goes on from the last update.
+        state = state or trainer.state()
+        return replace(validation.best, curve=np.array(curve), terms=by_name, state=state)
 
     def _blank(self, env: Env) -> NeuralPolicy:
         interface = self.interface(env)

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from sim2real.domain.space import Array
 from sim2real.errors import InputError
 from sim2real.learners.collector import Mask
-from sim2real.learners.neural.moments import Moments
+from sim2real.learners.neural.moments import Normaliser
 from sim2real.networks.activations import LINEAR, ActivationFunction
-from sim2real.networks.forward import encode, normalise
+from sim2real.networks.forward import encode
 from sim2real.policies.neural import NeuralPolicy
 
 
@@ -97,46 +97,39 @@ class PolicyModule(nn.Module):
 
     def __init__(self, template: NeuralPolicy, device: str, gain: float) -> None:
         super().__init__()
-        self.template, self.offset, self.scale = template, template.offset, template.scale
+        self.template = template
         self.architecture = shape = template.architecture
         self.inputs, self.device = shape.observations * shape.history, find_device(device)
         self.body = Body(self.inputs, shape.hidden, shape.activation, shape.memory)
         self.head = linear(self.body.size, shape.outputs, gain)
-        self._seen = Moments(shape.observations)
+        self.normaliser = Normaliser(template.offset, template.scale, shape.history, shape.clip)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         """An array on the device, as booleans or float32."""
         kind = torch.bool if array.dtype == bool else torch.float32
         return torch.as_tensor(array, dtype=kind, device=self.device)
 
-    def fit_normaliser(self, observations: Array) -> None:
-        """Move the normaliser to the mean and deviation of these and all earlier observations."""
-        size = self.architecture.observations
-        self._seen.add(observations[..., -size:].reshape(-1, size))
-        self.offset, self.scale = self._seen.mean, self._seen.scale
-
     def normalised(self, observations: Array) -> Tensor:
         """The body's (..., inputs) for as many entries of raw observations."""
-        apart = observations.reshape(*observations.shape[:-1], self.architecture.history, -1)
-        x = normalise(apart, self.offset, self.scale, self.architecture.clip)
-        return self.tensor(x.reshape(observations.shape))
+        return self.tensor(self.normaliser(observations))
 
-    def advance(self, observations: Array, first: Mask, previous: Tensor) -> Tensor:
+    def advance(self, inputs: Tensor, first: Mask, previous: Tensor) -> Tensor:
         """The features of one step in each lane, given those of the step before."""
         if self.architecture.memory:
             previous = previous * self.tensor(~first[:, None])
-        return self.body.step(self.normalised(observations), previous)
+        return self.body.step(inputs, previous)
 
     def policy(self) -> NeuralPolicy:
         """The template with this module's weights and normaliser."""
         blocks = [torch.column_stack(layer).flatten() for layer in self._layers()]
         weights = np.asarray(torch.cat(blocks).detach().cpu().numpy(), float)
-        return replace(self.template, weights=weights, offset=self.offset, scale=self.scale)
+        offset, scale = self.normaliser.offset, self.normaliser.scale
+        return replace(self.template, weights=weights, offset=offset, scale=scale)
 
     @torch.no_grad()
     def load(self, policy: NeuralPolicy) -> None:
         """Take over the weights and the normaliser of a policy of the template's shape."""
-        self.offset, self.scale = policy.offset, policy.scale
+        self.normaliser.set(policy.offset, policy.scale)
         layers = self.architecture.unpack(np.asarray(policy.weights))
         for (matrix, bias), layer in zip(self._layers(), layers, strict=True):
             matrix.copy_(self.tensor(layer[0].T))

@@ -81,7 +81,7 @@ class GradientOptions(Options):
     weights and normaliser, and the starting policy competes with the checkpoints."""
     checkpoints: int = Field(default=10, ge=1, le=10_000)
     """How often an attempt is judged, without exploration noise. Its best checkpoint is its
-    result."""
+    result. One that continues an earlier training is judged at most as often per step."""
     stop_at: float | None = None
     """End an attempt at the first checkpoint that has this mean return."""
     threshold: float | None = None

@@ -1,6 +1,6 @@
 """PPO (Schulman et al., 2017).
 
 `options` holds the options and `learner` the learner. `trainer` makes one update after another to
-the networks in `agent`, on batches from `sampling`, by the gradient of `loss`. Those four import
-torch.
+an `agent`, on batches from `sampling`. A plain agent is `dense`, in NumPy. Any other is `general`,
+the only module here that imports torch.
 """

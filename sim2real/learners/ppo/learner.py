@@ -2,6 +2,8 @@
 
 from sim2real.learners.neural.learner import Gradient, Trainer, TrainingSpec
 from sim2real.learners.ppo.options import PPOOptions
+from sim2real.learners.ppo.trainer import PPOTrainer
+from sim2real.policies.neural import NeuralPolicy
 
 
 class PPO(PPOOptions, Gradient):
@@ -13,7 +15,7 @@ class PPO(PPOOptions, Gradient):
 
     The defaults suit a fast simulator. Where steps are dear or the task is hard, learn more from
     each, with small batches and more `epochs`. Dense networks on the CPU with continuous actions
-    and a critic of their own are differentiated in NumPy, which takes under half of torch's time.
+    and a critic of their own train in NumPy, without torch, and large ones on two threads.
     """
 
     def extra_modules(self, body: list[str]) -> tuple[list[str], list[int]]:
@@ -21,7 +23,8 @@ class PPO(PPOOptions, Gradient):
         own = [] if self.shared else [f"critic_{name}" for name in body]
         return ["actor", "noise", "critic", *own], self.critic_hidden or []
 
-    def _trainer(self, spec: TrainingSpec) -> Trainer:
-        from sim2real.learners.ppo.trainer import PPOTrainer
+    def _without_torch(self, template: NeuralPolicy) -> bool:
+        return self.is_plain(template)
 
+    def _trainer(self, spec: TrainingSpec) -> Trainer:
         return PPOTrainer(self, spec)

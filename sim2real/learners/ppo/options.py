@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sim2real.learners.neural.options import GradientOptions, Widths
 from sim2real.networks.settings import Positive, Share
+from sim2real.policies.neural import NeuralPolicy
 
 
 class PPOOptions(GradientOptions):
@@ -18,13 +19,15 @@ class PPOOptions(GradientOptions):
     shared: bool = False
     """The critic reads the actor's encoder and GRU, which then learn from both losses."""
     privileged: bool = False
-    """The critic also sees the episode's uncertain parameters. The policy never does."""
+    """The critic also sees the episode's uncertain parameters, as it always sees the env's
+    `privileged` signals. The policy sees neither."""
 
     sigma: float = Field(default=0.7, gt=0, le=10)
     """The first deviation of a continuous action's noise, as a share of half the action's range. It
     is learnt from there."""
     warm_sigma: float = Field(default=0.2, gt=0, le=10)
-    """`sigma` for a warm start, in whose first tenth only the critic learns."""
+    """`sigma` for a warm start from a policy that this run did not train. In its first tenth only
+    the critic learns."""
     # Left out at its default, so that runs from before it existed keep their identity.
     temperature: float = Field(default=1.0, ge=0.01, le=100, exclude_if=lambda value: value == 1)
     """Training draws a discrete action's level from the softmax of its scores over this. The
@@ -48,6 +51,10 @@ class PPOOptions(GradientOptions):
     """The relative change in an action's probability beyond which it gains nothing."""
     max_kl: Positive = 0.03
     """An update ends early once the policy has moved by this KL divergence, in nats."""
+    target_kl: Positive | None = Field(default=None, exclude_if=lambda value: value is None)
+    """After each update, the actor's learning rates move towards those at which an update changes
+    the policy by this KL divergence, in nats. They stay within 0.01 to 10 times their own, and
+    `anneal` lowers the target too. Keep it under `max_kl`."""
     gae_lambda: Share = 0.95
     """The lambda of generalised advantage estimation, per control step."""
     value_weight: Positive = 0.5
@@ -64,3 +71,12 @@ class PPOOptions(GradientOptions):
     fewer than this collects at a time, and at least one."""
     wait: float = Field(default=600, gt=0, le=10**6)
     """Seconds to wait for an asynchronous batch before the study stops."""
+
+    def is_plain(self, template: NeuralPolicy) -> bool:
+        """Whether a policy of the shape of `template` trains in NumPy alone.
+
+        That takes two dense networks on the CPU, with continuous and unsquashed actions.
+        """
+        shape = template.architecture
+        special = self.shared or shape.memory or shape.squash or any(template.interface.levels)
+        return self.device == "cpu" and not special
