@@ -17,10 +17,11 @@ from sim2real.analysis.replays import replays
 from sim2real.analysis.returns import learning_curves, returns
 from sim2real.analysis.robustness import robustness
 from sim2real.analysis.signals import episodes
+from sim2real.analysis.terms import reward_terms
 from sim2real.analysis.windows import windows
 
 __all__ = [
     "Animation", "animation", "candidates", "comparison", "distributions", "episodes",
-    "gp_posterior", "learning_curves", "marginals", "posterior", "replays", "returns", "robustness",
-    "windows",
+    "gp_posterior", "learning_curves", "marginals", "posterior", "replays", "returns",
+    "reward_terms", "robustness", "windows",
 ]  # fmt: skip

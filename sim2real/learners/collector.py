@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from math import isfinite
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -201,30 +202,32 @@ class Collector:
         """A row of the experience, and the returns of the episodes that it completes."""
         observation, reward, failed = self._stepper.step(actions)
         privileged, terms = self._read("privileged"), self._read("terms")
-        valid, diverged = ~self._over, self._stepper.diverged | ~np.isfinite(reward)
-        for values in (observation, privileged, terms):
-            if values.size and not np.isfinite(values).all():
-                diverged |= ~np.isfinite(values).all(axis=1)
-        row: dict[str, Any] = {"observations": self._window, "privileged": self._privileged}
-        self._window = np.concatenate([self._window[:, observation.shape[1] :], observation], 1)
+        diverged = self._stepper.diverged
+        for values in (reward[:, None], observation, privileged, terms):
+            if values.size and not isfinite(values.sum()):
+                diverged = diverged | ~np.isfinite(values.sum(axis=1))
+        before, privileged_before, valid = self._window, self._privileged, ~self._over
+        self._window = np.concatenate([before[:, observation.shape[1] :], observation], 1)
         self._privileged = privileged
-        if diverged.any():
-            self._window[diverged] = row["observations"][diverged]
-            privileged[diverged], terms[diverged] = row["privileged"][diverged], 0
-        failed, reward = valid & (failed | diverged), np.where(valid & ~diverged, reward, 0)
+        if np.count_nonzero(diverged):
+            self._window[diverged] = before[diverged]
+            privileged[diverged], terms[diverged] = privileged_before[diverged], 0
+            failed, reward = failed | diverged, np.where(diverged, 0, reward)
+        failed, reward = valid & failed, valid * reward
         self._age += 1
         self._earned += reward
-        timed_out = valid & ~failed & (self._age >= self._ends)
-        self._over |= failed | timed_out
-        row |= {"following": self._window, "privileged_following": privileged, "terms": terms}
-        row |= {
-            "rewards": reward,
-            "parameters": self._parameters,
-            "valid": valid,
-            "actions": actions,
-        }
-        row |= {"failed": failed, "diverged": valid & diverged, "timed_out": timed_out}
-        whole = failed | (timed_out & (self._age == self._limit))
+        ended = failed | (valid & (self._age >= self._ends))
+        self._over |= ended
+        row = {
+            "observations": before, "following": self._window, "privileged": privileged_before,
+            "privileged_following": privileged, "actions": actions, "rewards": reward,
+            "terms": terms, "parameters": self._parameters, "valid": valid, "failed": failed,
+            "diverged": valid & diverged, "timed_out": ended ^ failed,
+        }  # fmt: skip
+        lanes = ended.nonzero()[0]
+        if not len(lanes):
+            return row, np.empty(0)
+        whole = lanes[failed[lanes] | (self._age[lanes] == self._limit)]
         forfeit = self._env.failure_reward * (self._limit - self._age[whole])
         return row, self._earned[whole] + forfeit
 

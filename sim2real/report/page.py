@@ -44,6 +44,7 @@ PLOTS: dict[str, Callable[[Run], Figure]] = {
     "The validation logs, replayed whole": partial(plots.replays, validation=True),
     "How the training distribution moved": plots.distributions,
     "Learning curves in simulation": plots.learning_curves,
+    "The terms of the reward in training": plots.reward_terms,
 }
 """Each refuses a run that it does not apply to."""
 

@@ -13,6 +13,9 @@ MAX_Z = 10.0
 MAX_INPUT = 30.0
 """The same for what a network reads in training. It is wider, since a policy clips nothing."""
 
+MAX_UNFITTED = 1e6
+"""The bound on an input before any has been seen, which keeps a network's sums finite."""
+
 
 class Moments:
     """The running `mean` and `scale` of vectors of `size` entries, with outliers clipped."""
@@ -79,20 +82,23 @@ class Normaliser:
     def __call__(self, values: Array) -> NDArray[Any]:
         """(..., history * size) values normalised, in float32."""
         x = self._normalise(values)
-        if self.seen.count and not np.abs(x).max(initial=0) < MAX_INPUT:
+        if not np.abs(x).max(initial=0) < MAX_INPUT:
             x = self._normalise(values.clip(*self._limits))
         return x.clip(-self._clip, self._clip) if self._clip else x
 
     def outliers(self, values: Array) -> NDArray[np.bool_]:
         """(...), true where any of the entries lies beyond `MAX_INPUT` deviations."""
         low, high = self._limits
-        return np.any((values < low) | (values > high), axis=-1) & (self.seen.count > 0)
+        return np.any((values < low) | (values > high), axis=-1)
 
     @property
     def _limits(self) -> tuple[Array, Array]:
         mean, reach = self.seen.mean, MAX_INPUT * self.seen.scale
+        if not self.seen.count:
+            mean, reach = self.offset, MAX_UNFITTED * np.abs(self.scale)
         return np.tile(mean - reach, self._history), np.tile(mean + reach, self._history)
 
     def _normalise(self, values: Array) -> NDArray[Any]:
-        with np.errstate(over="ignore"):
-            return ((values - self._tiled[0]) / self._tiled[1]).astype(np.float32)
+        x = values - self._tiled[0]
+        x /= self._tiled[1]
+        return x.astype(np.float32)

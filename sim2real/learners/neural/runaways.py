@@ -31,6 +31,7 @@ def without_runaways(experience: Experience, outliers: Mask) -> Experience:
     rewards = experience.rewards
     if not lost.all():
         rewards = rewards.clip(rewards[~lost].min(), rewards[~lost].max())
+    rewards = np.where(diverged, 0, rewards)
     failed, valid = experience.failed | diverged, experience.valid & ~runaway
     return replace(experience, rewards=rewards, failed=failed, diverged=diverged, valid=valid)
 

@@ -68,8 +68,8 @@ class NoisyActor:
 
     def _noise(self, first: Mask, features: Floats) -> Floats:
         fresh = self._rng.standard_normal(self._draws.shape, np.float32)
-        self._draws = self._kept * self._draws + sqrt(1 - self._kept**2) * fresh
-        self._draws[first] = fresh[first]
+        carried = self._kept * self._draws + sqrt(1 - self._kept**2) * fresh
+        self._draws = np.where(first[:, None, None], fresh, carried)
         if not self._by_state:
             return self._draws[..., 0]
         basis = np.pad(features, [(0, 0), (0, 1)], constant_values=1)
