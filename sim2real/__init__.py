@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # the same names as in `_MODULES`, for type checkers and edit
     from sim2real.domain import Parameter
     from sim2real.env import Action, Controller, Env, Gym, Input, Mjcf, State, Twin, load_env
     from sim2real.env.hardware import Hardware, Wall
+    from sim2real.env.memory import Memory
+    from sim2real.env.pushes import Push
     from sim2real.episodes import Episode
     from sim2real.errors import InputError, Sim2RealError, TargetFault
     from sim2real.policies import load_policy
@@ -24,9 +26,9 @@ if TYPE_CHECKING:  # the same names as in `_MODULES`, for type checkers and edit
     from sim2real.study.export_model import export_model
 
 __all__ = [
-    "Action", "Controller", "Env", "Episode", "Gym", "Hardware", "Input", "InputError", "Mjcf",
-    "Parameter", "Run", "Sim2RealError", "State", "Study", "TargetFault", "Twin", "Wall",
-    "__version__", "export_distribution", "export_model", "export_policy", "load_env",
+    "Action", "Controller", "Env", "Episode", "Gym", "Hardware", "Input", "InputError", "Memory",
+    "Mjcf", "Parameter", "Push", "Run", "Sim2RealError", "State", "Study", "TargetFault", "Twin",
+    "Wall", "__version__", "export_distribution", "export_model", "export_policy", "load_env",
     "load_policy", "new_env", "open_run", "plots", "write_report",
 ]  # fmt: skip
 
@@ -35,6 +37,8 @@ _MODULES = {
     "domain": ("Parameter",),
     "env": ("Action", "Controller", "Env", "Gym", "Input", "Mjcf", "State", "Twin", "load_env"),
     "env.hardware": ("Hardware", "Wall"),
+    "env.memory": ("Memory",),
+    "env.pushes": ("Push",),
     "episodes": ("Episode",),
     "errors": ("InputError", "Sim2RealError", "TargetFault"),
     "policies": ("load_policy",),

@@ -118,7 +118,7 @@ def _deployment_spec(folder: Path) -> DeploymentSpec:
     name, moved = manifest["study"]["env"], folder / manifest["base_from_run"]
     env = load_env(name, moved if (moved / name / "env.py").is_file() else Path(manifest["base"]))
     now = fingerprint(env)
-    changed = [part for part in ENV_PARTS if now[part] != manifest["env"].get(part)]
+    changed = [part for part in ENV_PARTS if now.get(part) != manifest["env"].get(part)]
     require(
         not changed,
         f"the env has changed since the run, in: {', '.join(changed)}. Undo the change.",

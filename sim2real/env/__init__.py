@@ -6,7 +6,9 @@ from sim2real.env.definition import Env
 from sim2real.env.folders import load_env
 from sim2real.env.gym import Gym
 from sim2real.env.hardware import Hardware, Wall
+from sim2real.env.memory import Memory
 from sim2real.env.mjcf import Mjcf
+from sim2real.env.pushes import Push
 from sim2real.env.tracing import Names
 
 __all__ = [
@@ -18,9 +20,11 @@ __all__ = [
     "Hardware",
     "Input",
     "JointDrive",
+    "Memory",
     "Mjcf",
     "Names",
     "Plant",
+    "Push",
     "State",
     "Twin",
     "Wall",

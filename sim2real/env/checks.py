@@ -5,6 +5,8 @@ from math import isclose
 from sim2real.domain import Parameter
 from sim2real.domain.parameter import check_numbers
 from sim2real.env.declarations import Action, Input, State
+from sim2real.env.memory import Memory
+from sim2real.env.pushes import Push
 from sim2real.env.schema import EnvSchema
 from sim2real.errors import require, unknown
 
@@ -15,7 +17,7 @@ MAX_SUBSTEPS = 1_000
 def check_kinds(env: EnvSchema) -> None:
     """Each list must hold the right kind of declaration."""
     kinds = {"parameters": Parameter, "states": State, "actions": Action, "inputs": Input}
-    for key, kind in kinds.items():
+    for key, kind in (kinds | {"memory": Memory, "pushes": Push}).items():
         parts = getattr(env, key)
         listed = isinstance(parts, list | tuple) and all(isinstance(p, kind) for p in parts)
         require(listed, f"{key} must be a list of {kind.__name__}(...).")
@@ -25,7 +27,7 @@ def check_names(env: EnvSchema) -> None:
     """Names must be unique, and each `rate_of` must name another state."""
     require(env.states and env.actions, "an env needs at least one state and one action.")
     names = ["time", "reward", *(each.name for each in env.all_parameters)]
-    names += [*(state.name for state in env.states), *env.drives]
+    names += [*(state.name for state in env.states), *env.drives, *(m.name for m in env.memory)]
     for name in names:
         require(isinstance(name, str) and name, f"{name!r} cannot be a name. Use some text.")
         require(
@@ -33,6 +35,9 @@ def check_names(env: EnvSchema) -> None:
             f"the name {name!r} is taken twice. Rename one; the library itself takes time, "
             "reward, action_delay, velocity_filter, <name>_noise and <name>_resolution.",
         )
+    states = [state.name for state in env.states]
+    for push in env.pushes:
+        require(push.state in states, f"in pushes: {unknown('state', push.state, states)}")
     rates = [state.rate_of for state in env.states if state.rate_of]
     for state in env.states:
         others = [other.name for other in env.states if other is not state]

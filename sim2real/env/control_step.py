@@ -3,7 +3,7 @@
 It is elementwise code, so a value may be a float, a NumPy batch or a traced symbol. The kernel and
 the stepped simulator take whole steps, each on a `StepBackend` of its own. A robot's loop runs the
 same parts compiled for floats, with the robot between them. An export has no plant and no task, and
-records only `sense`, `observe` and `act`.
+records only `sense`, `observe`, `remember` and `act`.
 """
 
 from __future__ import annotations
@@ -58,7 +58,13 @@ class StepBackend(Protocol):
 
     @property
     def values(self) -> Storage:
-        """All that task and policy can see, by name: signals, inputs and the commands in force."""
+        """All that task and policy can see, by name: signals, inputs, memory and commands.
+
+        The step also leaves the terms of its reward here.
+        """
+
+    def truth(self) -> Named:
+        """The true values that the task reads, each with `TRUE` before its name."""
 
     def advance(self, commands: Named) -> Iterable[Readings]:
         """Move the plant on by one control step under `commands`, and give what is read."""
@@ -82,7 +88,7 @@ class ControlStep:
     rates: Mapping[str, str]
     """The name of the velocity that is derived from each measured state that has one."""
     graphs: Mapping[str, Graph]
-    """The task's `observation`, `reward` and `failure`."""
+    """The task's `observation`, `reward` and `failure`, and those of any memory."""
 
     @classmethod
     def of(cls, env: Env) -> ControlStep:
@@ -93,11 +99,12 @@ class ControlStep:
     def __call__(self, backend: StepBackend, requests: Sequence[Value]) -> list[Value]:
         """Take a step with one request for each action, and return the next observation."""
         values = backend.values
+        self.remember(values, backend.truth())
         commands = self.act(values, requests)
         values.update(commands)
         for readings in backend.advance(commands):
             self.sense(values, dict(values), readings, self.reading_dt, backend.lag)
-        backend.score = self.judge(values, backend.score, backend.watched())
+        backend.score = self.judge(values, backend.score, backend.watched(), backend.truth())
         values.update(backend.inputs())
         return self.observe(values)
 
@@ -105,6 +112,11 @@ class ControlStep:
         """The signals at an episode's first reading. Derived velocities start at 0."""
         yield from reading
         yield from ((rate, 0.0) for rate in self.rates.values())
+
+    def remember(self, values: Storage, truth: Named, first: bool = False) -> None:
+        """Store the memory's next values in `values`, or with `first` those at the start."""
+        if graph := self.graphs.get("memory start" if first else "memory"):
+            values.update(graph({**values, **truth}))
 
     def act(self, values: Named, requests: Sequence[Value]) -> dict[str, Value]:
         """The commands for a policy's requests, within limits, increments, slews and levels."""
@@ -130,11 +142,19 @@ class ControlStep:
                     velocity, earlier = velocity * decay + change / span, later
                 values[rate] = velocity
 
-    def judge(self, values: Named, score: EpisodeState, watched: Iterable[Value]) -> EpisodeState:
-        """The score after a step. The task sees its inputs and commands, and the new signals."""
-        seen = dict(values)  # each is read once, so that a kernel shares what both graphs compute
-        reward = self.graphs["reward"](seen)["reward"]
-        return score.after(reward, self.graphs["failure"](seen)["failure"], watched)
+    def judge(
+        self, values: Storage, score: EpisodeState, watched: Iterable[Value], truth: Named
+    ) -> EpisodeState:
+        """The score after a step, whose reward's terms go into `values`.
+
+        The task sees the step's inputs and commands, and the new signals and `truth`.
+        """
+        seen = {**values, **truth}  # each is read once, so a kernel shares what both graphs compute
+        terms = self.graphs["reward"](seen)
+        later = score.after(terms.pop("reward"), self.graphs["failure"](seen)["failure"], watched)
+        for name, term in terms.items():
+            values[name] = where((score.status == RUNNING) & (later.status != DIVERGED), term, 0.0)
+        return later
 
     def observe(self, values: Named) -> list[Value]:
         """The entries of the observation."""

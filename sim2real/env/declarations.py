@@ -43,7 +43,7 @@ class State:
 
     Raises:
         InputError: If `start` is no finite number or rising pair, `unit` is not text, or a state
-            that is not measured has noise or a resolution.
+            that is not measured has noise, a resolution, a bias or a delay.
     """
 
     name: str
@@ -59,13 +59,19 @@ class State:
     filter derives it from that state's readings."""
     measured: bool | None = None
     """Whether a robot reads it; by default, unless it has a `rate_of`. A state that is neither
-    measured nor derived is hidden from task and policy."""
+    measured nor derived is hidden from the policy, and a task reads it through `s.true`."""
     noise: float = 0.0
     """The standard deviation of normal noise on each reading, in `unit`. It is the nominal value of
     the parameter `<name>_noise`."""
     resolution: float = 0.0
     """The encoder's step in `unit`, applied after the noise; 0 is none. It is the nominal value of
     the parameter `<name>_resolution`."""
+    bias: float = 0.0
+    """A constant error of each reading, in `unit`. It is the nominal value of the parameter
+    `sensor.<name>.bias`."""
+    delay: float = 0.0
+    """How old each reading is, from 0 to 2 s, interpolated between the times of readings. It is the
+    nominal value of the parameter `sensor.<name>.delay`."""
     logged: bool = True
     """False for a state that follows from the others: logs need not hold it, and no fit compares
     it."""
@@ -77,8 +83,8 @@ class State:
         if self.measured is None:
             object.__setattr__(self, "measured", self.rate_of is None)
         require(
-            self.measured or not (self.noise or self.resolution),
-            f"{self.name} is not measured, so it has no noise or resolution. "
+            self.measured or not (self.noise or self.resolution or self.bias or self.delay),
+            f"{self.name} is not measured, so it has no noise, resolution, bias or delay. "
             "Give them to the state that is, or set measured=True.",
         )
 
@@ -202,15 +208,17 @@ class Input:
     unit: str = ""
     """A label such as "m", for tables and plots."""
     _: KW_ONLY
-    every: float | None = None
-    """The time between draws in s, rounded to control steps. By default, once an episode."""
+    every: Span | None = None
+    """The time between draws in s, rounded to control steps: a number, or (low, high) to draw it
+    anew each time. Inputs with the same `every` change together. By default, once an episode."""
 
     def __post_init__(self) -> None:
         check_unit(self.name, self.unit, "Give a range as one argument, (low, high).")
         check_fields(self.name, self)
-        check_numbers(self.name, {"every": self.every}, optional=True)
         _store_span(self, "value")
-        require(self.every is None or self.every > 0, f"every of {self.name} must be above 0.")
+        if self.every is not None:
+            _store_span(self, "every")
+            require(ends(self.every)[0] > 0, f"every of {self.name} must be above 0.")
 
 
 @dataclass(frozen=True)

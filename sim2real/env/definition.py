@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from sim2real.base.seeds import stream
 from sim2real.domain.parameter import check_numbers
 from sim2real.domain.space import Array
 from sim2real.env.checks import check_kinds, check_names, check_substeps, check_timing
-from sim2real.env.declarations import Controller, Twin, ends
+from sim2real.env.declarations import Controller, State, Twin, ends
 from sim2real.env.hardware import Hardware
 from sim2real.env.physics import Equations, Physics
 from sim2real.env.schema import EnvSchema
-from sim2real.env.tracing import Names, trace, trace_drawing
+from sim2real.env.task import DRAW, trace_controllers, trace_start, trace_task
+from sim2real.env.tracing import Names
+from sim2real.env.truth import TERM, from_readings, truths
 from sim2real.errors import require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value
@@ -33,9 +35,17 @@ class Env(EnvSchema):
     operations a function. Helper functions and loops of fixed length work. Random numbers and state
     kept between calls become constants.
 
-    The task functions take `s` alone. It holds what a robot could supply: measured states,
-    velocities derived from them, inputs and commands. So a return means the same in simulation and
-    on a robot.
+    The task functions take `s` alone:
+
+    | Entry | Holds |
+    |---|---|
+    | `s.<name>` | A measured state, a velocity derived from one, an input, a command or a memory. |
+    | `s.time` | The seconds since the episode began, in whole control steps. |
+    | `s.previous.<name>` | Any entry one control step earlier, and at the start as it is then. |
+    | `s.true.<name>` | The simulator's own value of a state, site, sensor or parameter. |
+
+    The observation cannot depend on `s.true`. For what the rest becomes on a robot, see
+    `as_measured`.
 
     Raises:
         InputError: If a field is out of range, a name is unknown or taken twice, or a function
@@ -47,7 +57,8 @@ class Env(EnvSchema):
     actions and inputs from `s` and the parameters from `p`. They return each state's time
     derivative by name, leaving out a state that another is the `rate_of`."""
     reward: Callable[[Names], Any]
-    """`reward(s)` gives a step's reward, from the signals after it, its commands and its inputs."""
+    """`reward(s)` gives a step's reward, from the signals after it, its commands and its inputs.
+    It may give a dict of named terms, which are added up, and logged and plotted one by one."""
     observation: Callable[[Names], Any] | None = None
     """`observation(s)` gives the policy's entries by name, from the signals, inputs and last
     commands. By default they are the signals, then the inputs."""
@@ -61,6 +72,13 @@ class Env(EnvSchema):
     episode that did not fail."""
     success_hold: float = 0.0
     """In s, at most the length of an episode. With 0, the last step alone counts."""
+    critic: Callable[[Names], Any] | None = None
+    """`critic(s)` gives entries by name that PPO's critic reads beside the observation, such as
+    true velocities. The policy never sees them."""
+    start: Callable[[Names, Names], Any] | None = None
+    """`start(s, u)` gives some start states by name, where independent ranges will not do, as for a
+    random heading. `s` has the states as drawn from `State.start`, and `u.<any name>` is a further
+    uniform draw from 0 to 1."""
     solved: float | None = None
     """A return that counts as good in simulation. Learners retry below it."""
     unstable: Callable[[Names], Any] | None = None
@@ -97,6 +115,8 @@ class Env(EnvSchema):
         check_names(self)
         check_timing(self)  # the physics may have raised `substeps`
         check_substeps(self)
+        if self.pushes:
+            self.physics.check_replay()  # a push sets the state
         self.hardware.check(self)
         if self.twin:
             self.domains(self.twin.parameters)
@@ -148,8 +168,8 @@ class Env(EnvSchema):
     def draw_starts(self, n: int, seed: int) -> Array:
         """Draw start states, each uniformly from its `State.start`.
 
-        An `Mjcf` then scales its quaternions to length 1, and moves its servos' activations to the
-        drawn pose.
+        Then `start` is applied. An `Mjcf` scales its quaternions to length 1, and moves its
+        servos' activations to the drawn pose.
 
         Args:
             n: The number of episodes.
@@ -160,6 +180,12 @@ class Env(EnvSchema):
         """
         low, high = np.array([ends(state.start) for state in self.states]).T
         drawn = low + (high - low) * stream(seed, "starts").random((n, len(low)))
+        if graph := self.graphs.get("start"):
+            named = dict(zip([state.name for state in self.states], drawn.T, strict=True))
+            named |= {k: stream(seed, k).random(n) for k in graph.reads if k.startswith(DRAW)}
+            drawn = drawn.copy()
+            for name, value in graph(named).items():
+                drawn[:, list(named).index(name)] = value
         return self.physics.settled(self, drawn)
 
     @cached_property
@@ -171,6 +197,35 @@ class Env(EnvSchema):
     def observations(self) -> tuple[str, ...]:
         """The names of the observation's entries, in order."""
         return tuple(self.graphs["observation"].outputs)
+
+    @property
+    def privileged(self) -> tuple[str, ...]:
+        """The names of the entries of `critic`, in order."""
+        return tuple(self.graphs["critic"].outputs) if "critic" in self.graphs else ()
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the reward's terms, in order. A plain reward has none."""
+        return tuple(name.removeprefix(TERM) for name in self.graphs["reward"].outputs)[1:]
+
+    @property
+    def remembered(self) -> tuple[str, ...]:
+        """The names of all memory: that declared, and that behind `s.time` and `s.previous`."""
+        return tuple(self.graphs["memory"].outputs) if "memory" in self.graphs else ()
+
+    @cached_property
+    def truths(self) -> tuple[str, ...]:
+        """The names of the states and parameters that the task reads through `s.true`."""
+        return truths(self.graphs)
+
+    def as_measured(self) -> "Env":
+        """The env as it runs on a robot or a log, where there is no true state.
+
+        Readings stand in for true states, and nominal values for parameters. What needs a state
+        that is neither measured nor derived is left out: a term of the reward, the success, or one
+        of the conditions of failure that `|` joins. A plain reward that needs one becomes 0.
+        """
+        return _as_measured(self) if self.truths else self
 
     def derivatives(self, values: Mapping[str, Value]) -> dict[str, Value]:
         """Evaluate the equations. An env with an `Mjcf` or a `Gym` has none.
@@ -192,31 +247,25 @@ class Env(EnvSchema):
         require(0 <= self.success_hold <= duration, f"success_hold must be 0 to {duration:g} s.")
 
     def _trace(self) -> dict[str, Graph]:
-        actions = [action.name for action in self.actions]
-        observed = [*self.signals, *(each.name for each in self.inputs)]
-        hidden = {
-            state.name: f"{state.name} is neither measured nor derived, so a robot could not "
-            "supply it. Declare it with measured=True, or as the rate_of a measured state."
-            for state in self.states
-            if state.name not in self.signals
-        }
-        visible = Names("signal", [*observed, *actions], hidden, self.physics.extras(self))
         graphs = self.physics.trace(self)
-        observation = self.observation or (lambda s: {name: s[name] for name in observed})
-        graphs["observation"] = trace("observation", observation, visible, outputs=None)
-        task = {"reward": self.reward, "failure": self.failure or (lambda s: 0)}
-        task |= {role: f for role in ("success", "unstable") if (f := getattr(self, role))}
-        for role, function in task.items():
-            graphs[role] = trace(role, function, visible, outputs=[role])
-        if self.drawing:
-            object.__setattr__(self, "sketch", trace_drawing(self.drawing, visible))
-        entries = Names("observation", graphs["observation"].outputs)
-        for name, controller in self.controllers.items():
-            role, gains = f"controller {name}", Names("gain", controller.gains)
-            shared = set(controller.gains) & set(graphs["observation"].outputs)
-            require(not shared, f"in {role}: the gains {shared} are named like observations.")
-            graphs[role] = trace(role, controller.law, entries, gains, outputs=actions)
+        roles = ("observation", "reward", "failure", "success", "unstable", "critic", "drawing")
+        functions = {role: getattr(self, role) for role in roles}
+        graphs |= trace_task(self, self.physics, functions, graphs.get("tie"))
+        object.__setattr__(self, "sketch", graphs.pop("drawing", None))
+        graphs |= trace_controllers(self, self.controllers, graphs["observation"])
+        graphs |= {"start": trace_start(self, self.start)} if self.start else {}
+        # An engine computes only the sensors that are states.
+        missing = set(truths(graphs)).difference(self.nominal, (each.name for each in self.states))
+        if added := [State(n, measured=False) for n in self.physics.sensors() if n in missing]:
+            object.__setattr__(self, "states", [*self.states, *added])
         return graphs
+
+
+@lru_cache(4)
+def _as_measured(env: Env) -> Env:
+    measured = copy(env)
+    vars(measured).update(graphs=from_readings(env, env.graphs), truths=())
+    return measured
 
 
 def engine_values(env: Env, domains: Array) -> dict[str, Array]:

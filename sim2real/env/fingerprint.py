@@ -23,6 +23,7 @@ def fingerprint(env: Env) -> dict[str, str]:
     parts["parameters"] = [_declared(part) for part in env.physics.digested(env.parameters)]
     for key in ("states", "actions", "inputs"):
         parts[key] = [_declared(part) for part in getattr(env, key)]
+    parts |= {"pushes": [_declared(push) for push in env.pushes]} if env.pushes else {}
     parts |= {key: _number(getattr(env, key)) for key in _SETTINGS}
     if (model := env.physics.identity()) is not None:
         parts["model"] = model

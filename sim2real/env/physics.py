@@ -64,6 +64,14 @@ class Physics(ABC):
         """Further signals for the task of `env`, each a function of the others."""
         return {}
 
+    def sensors(self) -> Sequence[str]:
+        """The outputs that the engine can add to an env's states, for a task to read as true."""
+        return ()
+
+    def detailed(self) -> "Physics | None":
+        """The physics of the twin, if this is a simplified version of it."""
+        return None
+
     def settled(self, env: EnvSchema, starts: Array) -> Array:
         """(n, states) `starts` of `env`, with the entries that depend on others made to fit."""
         return starts
@@ -100,10 +108,6 @@ class Physics(ABC):
     def is_position(self, state: str) -> bool:
         """Whether a logged state counts as a position, and not as a sensor with its own unit."""
         return True
-
-    def is_internal(self, state: str) -> bool:
-        """Whether a measured state is the engine's bookkeeping, which no robot supplies."""
-        return False
 
     def choices(self) -> Mapping[Action, tuple[float, ...]]:
         """The levels of the actions that the engine itself takes as discrete."""

@@ -6,13 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sim2real.base.seeds import stream
 from sim2real.domain import Parameter, Point, Space
 from sim2real.domain.space import Array
-from sim2real.env.declarations import Action, Input, State, ends
+from sim2real.env.declarations import Action, Input, Span, State, ends
+from sim2real.env.memory import Memory
 from sim2real.env.patterns import select
+from sim2real.env.pushes import Push
 from sim2real.env.signal_path import MAX_DELAY
 from sim2real.env.tracing import Names, trace
 from sim2real.errors import require
@@ -33,6 +35,10 @@ class EnvSchema:
     """The commands to the robot, at least one."""
     inputs: Sequence[Input] = ()
     """Known values such as a goal, which dynamics and task can read."""
+    memory: Sequence[Memory] = ()
+    """Values that are carried from one control step to the next, which the task can read."""
+    pushes: Sequence[Push] = ()
+    """Disturbances at random times in simulation, at most one for each state."""
     rate: float
     """The control rate, in Hz."""
     steps: int
@@ -87,16 +93,22 @@ class EnvSchema:
         """The declared parameters, then those of the signal path: the columns of a domain array.
 
         The signal path has `action_delay`, `velocity_filter`, `<name>_noise` for each action and
-        measured state, and `<name>_resolution` for each measured state.
+        measured state, and `<name>_resolution`, `sensor.<name>.bias` and `sensor.<name>.delay` for
+        each measured state. Last comes `push.<state>` for each push.
         """
         measured = self.measured
         noisy: list[State | Action] = [*self.actions, *measured]
+        delays: dict[str, Any] = {"low": 0, "high": MAX_DELAY}
+        units = {state.name: state.unit for state in self.states}
         return (
             *self.parameters,
-            Parameter("action_delay", self.action_delay, "s", low=0, high=MAX_DELAY),
+            Parameter("action_delay", self.action_delay, "s", **delays),
             Parameter("velocity_filter", self.velocity_filter, "s", low=0),
             *(Parameter(f"{s.name}_noise", s.noise, s.unit, low=0) for s in noisy),
             *(Parameter(f"{s.name}_resolution", s.resolution, s.unit, low=0) for s in measured),
+            *(Parameter(f"sensor.{s.name}.bias", s.bias, s.unit) for s in measured),
+            *(Parameter(f"sensor.{s.name}.delay", s.delay, "s", **delays) for s in measured),
+            *(Parameter(p.parameter, p.size, units.get(p.state, ""), low=0) for p in self.pushes),
         )
 
     @cached_property
@@ -181,11 +193,21 @@ class EnvSchema:
         rows = self.steps + 1 if any(each.every for each in self.inputs) else 1
         inputs = np.empty((n, rows, len(self.inputs)))
         for index, each in enumerate(self.inputs):
-            hold = max(1, round(each.every * self.rate)) if each.every else rows
-            periods = np.arange(rows) // hold
+            periods = self._periods(each.every, n, rows, seed)
             rng = stream(seed, f"input/{each.name}")
-            inputs[..., index] = rng.uniform(*ends(each.value), (n, periods[-1] + 1))[:, periods]
+            draws = rng.uniform(*ends(each.value), (n, periods.max() + 1))
+            inputs[..., index] = np.take_along_axis(draws, periods, axis=1)
         return inputs
+
+    def _periods(self, every: Span | None, n: int, rows: int, seed: int) -> NDArray[np.intp]:
+        """(n or 1, rows): how often an input has been drawn anew by each row."""
+        low, high = (max(1, round(x * self.rate)) for x in ends(every)) if every else (rows, rows)
+        if low == high:
+            return np.arange(rows)[None] // low
+        holds = stream(seed, f"every/{low}/{high}").integers(low, high + 1, (n, rows // low + 1))
+        changes = np.zeros((n, rows + 1), bool)
+        np.put_along_axis(changes, np.minimum(holds.cumsum(axis=1), rows), True, axis=1)
+        return changes[:, :rows].cumsum(axis=1)
 
     def trace_physics(
         self, role: str, function: Callable[[Names, Names], Any], outputs: Sequence[str]

@@ -24,6 +24,7 @@ class Names:
         names: What can be read.
         withheld: For each name that exists but may not be read, the error message.
         computed: Further entries, each a function of the others.
+        prefix: Precedes each name in what the graph reads.
     """
 
     def __init__(
@@ -32,15 +33,16 @@ class Names:
         names: Iterable[str],
         withheld: Mapping[str, str] | None = None,
         computed: Mapping[str, Callable[["Names"], Value]] | None = None,
+        prefix: str = "",
     ) -> None:
         self._kind, self._names, self._withheld = kind, tuple(names), withheld or {}
-        self._computed, self._tape = computed or {}, Tape()
+        self._computed, self._prefix, self._tape = computed or {}, prefix, Tape()
 
     def __getitem__(self, name: str) -> Value:
         if name in self._withheld:
             raise InputError(self._withheld[name])
         if name in self._names:
-            return self._tape.add("read", name)
+            return self._read(name)
         if name not in self._computed:
             raise InputError(unknown(self._kind, str(name), [*self._names, *self._computed]))
         return self._computed[name](self)
@@ -50,14 +52,42 @@ class Names:
             raise AttributeError(name)
         return self[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._names or name in self._computed
+
+    # These are for the library. A method without an underscore would hide a signal of its name.
+    def _read(self, name: str) -> Value:
+        return self._tape.add("read", self._prefix + name)
+
+    def _within(self, outer: "Names") -> "Names":
+        """These names as an entry of `outer`."""
+        self._tape = outer._tape
+        return self
+
+
+class AnyNames(Names):
+    """Names that are not known beforehand. `lookup(self, name)` gives each one's value."""
+
+    def __init__(self, kind: str, lookup: Callable[[Names, str], Value]) -> None:
+        super().__init__(kind, ())
+        self._lookup = lookup
+
+    def __getitem__(self, name: str) -> Value:
+        return self._lookup(self, name)
+
 
 def trace(
-    role: str, function: Callable[..., Any], *arguments: Names, outputs: Sequence[str] | None
+    role: str,
+    function: Callable[..., Any],
+    *arguments: Names,
+    outputs: Sequence[str] | None,
+    terms: str = "",
 ) -> Graph:
     """Record `function`, which must return exactly `outputs`, or any names if that is None.
 
     It may return a dict, a sequence in the order of `outputs`, or one bare value. An `InputError`
-    names its `role`.
+    names its `role`. With `terms`, it may return any dict in place of its one output, which is then
+    their sum; they become further outputs, with `terms` before their names.
     """
     tape = Tape()
     for names in arguments:
@@ -72,6 +102,9 @@ def trace(
             require(len(keys) == len(values), f"it must return {list(keys)}, not {result!r}.")
             result = dict(zip(keys, values, strict=True))
         require(result, "it must return at least one entry.")
+        if terms and outputs and list(result) != list(outputs):
+            parts = {f"{terms}{key}": tape.lift(term) for key, term in result.items()}
+            return tape.graph({outputs[0]: sum(parts.values()), **parts})
         if outputs is not None:
             for key in result:
                 require(key in outputs, unknown("entry", str(key), outputs))

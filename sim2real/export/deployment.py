@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from math import inf
 from typing import Any
 
 from sim2real.base import storage
 from sim2real.env import Action, Env
 from sim2real.env.control_step import ControlStep
+from sim2real.env.memory import needed_by
 from sim2real.graph import Graph
 from sim2real.policies import Interface
 
-ENV_PARTS = ("observation", "states", "actions", "inputs", "rate", "sensor_rate", "velocity_filter")
+ENV_PARTS = (
+    "observation", "memory", "memory start", "states", "actions", "inputs", "rate", "sensor_rate",
+    "velocity_filter",
+)  # fmt: skip
 """The parts of an env's fingerprint that its `DeploymentSpec` depends on."""
 
 
@@ -23,7 +27,7 @@ class DeploymentSpec:
     """The parts of an env that an exported control step needs.
 
     Attributes:
-        readings: The unit of each measured state that the robot supplies, by name.
+        readings: The unit of each measured state that the observation needs, by name.
         derived: The reading that each velocity in the observation is filtered from.
         lag: The time constant of the velocity filter in s.
         readings_per_step: The readings in one control step.
@@ -31,6 +35,7 @@ class DeploymentSpec:
         observation: The observation as a function of signals, inputs and commands.
         actions: The actions, with their limits.
         rate: That of the control steps in Hz.
+        memory: The graphs `memory` and `memory start` of what the observation needs, if anything.
     """
 
     readings: Mapping[str, str]
@@ -41,23 +46,24 @@ class DeploymentSpec:
     observation: Graph
     actions: tuple[Action, ...]
     rate: float
+    memory: Mapping[str, Graph] = field(default_factory=dict)
 
     @classmethod
     def of(cls, env: Env) -> DeploymentSpec:
-        """That of `env`. An engine's internal state is a reading only if it is observed."""
-        graph = env.graphs["observation"]
-        derived = {name: source for name, source in env.derived.items() if name in graph.reads}
-        read, internal = {*graph.reads, *derived.values()}, env.physics.is_internal
-        readings = {s.name: s.unit for s in env.measured if s.name in read or not internal(s.name)}
+        """That of `env`."""
+        graphs = needed_by(env.graphs, "observation")
+        read = {name for graph in graphs.values() for name in graph.reads}
+        derived = {name: source for name, source in env.derived.items() if name in read}
         return cls(
-            readings=readings,
+            readings={s.name: s.unit for s in env.measured if s.name in {*read, *derived.values()}},
             derived=derived,
             lag=float(env.velocity_filter),
             readings_per_step=env.readings_per_step,
             inputs={each.name: each.unit for each in env.inputs},
-            observation=graph,
+            observation=graphs.pop("observation"),
             actions=tuple(env.actions),
             rate=float(env.rate),
+            memory=graphs,
         )
 
     @property
@@ -69,7 +75,7 @@ class DeploymentSpec:
     def step(self) -> ControlStep:
         """The env's control step, without its reward and its failure test."""
         rates = {source: rate for rate, source in self.derived.items()}
-        dt, graphs = 1 / self.rate, {"observation": self.observation}
+        dt, graphs = 1 / self.rate, {"observation": self.observation, **self.memory}
         return ControlStep(self.actions, dt, dt / self.readings_per_step, rates, graphs)
 
     @property
@@ -92,7 +98,13 @@ class DeploymentSpec:
             for action in self.actions
         ]
         graph = storage.to_json(self.observation.to_json(), None)
-        return vars(self) | {"observation": graph, "actions": actions}
+        memory = {role: storage.to_json(each.to_json(), None) for role, each in self.memory.items()}
+        stored = {key: value for key, value in vars(self).items() if key != "memory"}
+        return (
+            stored
+            | {"observation": graph, "actions": actions}
+            | ({"memory": memory} if memory else {})
+        )
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> DeploymentSpec:
@@ -102,4 +114,5 @@ class DeploymentSpec:
             for each in data["actions"]
         )
         graph = Graph.from_json(json.loads(data["observation"]))
-        return cls(**{**data, "observation": graph, "actions": actions})
+        memory = {k: Graph.from_json(json.loads(v)) for k, v in data.get("memory", {}).items()}
+        return cls(**{**data, "observation": graph, "actions": actions, "memory": memory})

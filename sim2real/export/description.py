@@ -109,6 +109,9 @@ def left_out(spec: DeploymentSpec | None, raw: bool, format: str) -> list[str]:
         graph = spec.observation
         if any(graph.nodes[index][0] != "read" for index in graph.outputs.values()):
             sentences.append("The observation's formulas are left out. A raw export has them.")
+        if spec.memory:
+            kept = ", ".join(spec.memory["memory"].outputs)
+            sentences.append(f"The env's memory ({kept}) is left out. A raw export has it.")
         if spec.derived:
             sentences.append(
                 f"The velocity filter is left out. It is s / ({spec.lag:g} s + 1) by backward "

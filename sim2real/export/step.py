@@ -25,13 +25,18 @@ def record_step(
     values: dict[str, Value] = {}
     # The slots of the state by the name of the value that they keep, made when first asked for.
     kept: dict[str, Expr] = defaultdict(lambda: tape.recall(1))
+    graphs = spec.step.graphs.values() if spec and raw else ()
+    read = {name for graph in graphs for name in graph.reads}
     for a in spec.actions if spec else ():
         values[a.name] = tape.lift(a.initial)
-        if a.increment or a.slew or (raw and spec and a.name in spec.observation.reads):
+        if a.increment or a.slew or a.name in read:
             values[a.name] = tape.after_start(kept[a.name], a.initial)
     if spec and raw:
         values |= _sense(tape, spec, kept)
+        spec.step.remember(first := dict(values), {}, first=True)
+        values |= {k: tape.after_start(kept[k], x) for k, x in first.items() if k not in values}
         observation = tape.join(spec.step.observe(values))
+        spec.step.remember(values, {})
     else:
         observation = tape.read("observation", len(interface.observations))
     outputs = {"action": law(tape, observation)}
@@ -48,7 +53,7 @@ def record_step(
 def _sense(tape: ExportTape, spec: DeploymentSpec, kept: dict[str, Expr]) -> dict[str, Value]:
     """The signals and inputs, from the exported function's arguments."""
     step, names, rows = spec.step, list(spec.readings), spec.readings_per_step
-    entries = tape.entries(tape.read("readings", rows * len(names)))
+    entries = tape.entries(tape.read("readings", rows * len(names))) if names else []
     inputs = tape.entries(tape.read("inputs", len(spec.inputs))) if spec.inputs else []
     values = dict(zip(spec.inputs, inputs, strict=True))
     first = dict(step.first_signals([]))

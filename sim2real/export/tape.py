@@ -14,6 +14,7 @@ import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.graph import Expr, Graph, Node, Tape, arguments
+from sim2real.graph.data import needed_for
 from sim2real.graph.operations import spelling
 from sim2real.math import Value, minimum, where
 from sim2real.networks.activations import LINEAR, ActivationFunction
@@ -127,7 +128,7 @@ class ExportTape(Tape):
 
     def operations(self) -> list[tuple[int, Node]]:
         """The operations that the outputs need, in order, each with the index of its node."""
-        needed = self.needed_for([x.index for x in self.outputs.values()])
+        needed = needed_for(self.nodes, [x.index for x in self.outputs.values()])
         return [(index, self.nodes[index]) for index in needed if arguments(self.nodes[index])]
 
     def _record(self, size: int, operation: str, *args: Value) -> Expr:

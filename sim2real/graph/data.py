@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypedDict
@@ -26,6 +26,15 @@ class GraphJson(TypedDict):
 def arguments(node: Node) -> tuple[int, ...]:
     """The indices of the nodes that a node is computed from."""
     return () if node[0] in ("read", "constant") else node[1:]
+
+
+def needed_for(nodes: Sequence[Node], roots: Iterable[int]) -> list[int]:
+    """The indices of `roots` and of all nodes that they depend on, in rising order."""
+    needed = set(roots)
+    for index in reversed(range(len(nodes))):
+        if index in needed:
+            needed.update(arguments(nodes[index]))
+    return sorted(needed)
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,17 @@ class Graph:
     def reads(self) -> list[str]:
         """The names of the values that it reads."""
         return [name for _, name in self._steps[1]]
+
+    def only(self, names: Iterable[str]) -> Graph:
+        """The part that computes these outputs."""
+        outputs = {name: self.outputs[name] for name in names}
+        kept = needed_for(self.nodes, outputs.values())
+        new = {old: index for index, old in enumerate(kept)}
+        nodes = [
+            (node[0], *(new[arg] for arg in arguments(node))) if arguments(node) else node
+            for node in (self.nodes[old] for old in kept)
+        ]
+        return Graph(tuple(nodes), {name: new[root] for name, root in outputs.items()})
 
     @cached_property
     def _steps(self) -> tuple[list[Value], list[Any], list[Any]]:

@@ -114,11 +114,16 @@ def arctan2(y: Value, x: Value) -> Value:
     return y.tape.apply("copysign", where(x < 0, pi - angle, angle), y)
 
 
+def uniform(key: Value, clock: Value, stride: Value, offset: Value) -> Value:
+    """A uniform draw between 0 and 1, from the same hash as `normal`."""
+    return (key.tape.apply("hash", key, clock, stride, offset) + 0.5) * 2.0**-23
+
+
 def normal(key: Value, clock: Value, stride: Value, offset: Value) -> Value:
     """A standard normal by Box and Muller, from a hash: no state, and any order of use.
 
     The arguments are whole numbers. Each `key` has a draw for every `clock * stride + offset`.
     """
-    first = key.tape.apply("hash", key, clock, stride, offset)
+    first = uniform(key, clock, stride, offset)
     second = key.tape.apply("second_hash", key, clock, stride, offset)
-    return sqrt(-2 * np.log((first + 0.5) * 2.0**-23)) * np.cos(second * (2 * pi * 2.0**-23))
+    return sqrt(-2 * np.log(first)) * np.cos(second * (2 * pi * 2.0**-23))

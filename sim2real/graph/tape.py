@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from sim2real.errors import InputError, require
-from sim2real.graph.data import Graph, Node, arguments
+from sim2real.graph.data import Graph, Node
 from sim2real.graph.operations import OPERATIONS
 from sim2real.math import Value
 
@@ -51,24 +51,15 @@ class Tape:
         """Record an operation on signals or numbers, and return its result."""
         return self.add(operation, *(self.lift(arg).index for arg in args))
 
-    def needed_for(self, roots: Iterable[int]) -> list[int]:
-        """The indices of `roots` and of all nodes that they depend on, in rising order."""
-        needed = set(roots)
-        for index in reversed(range(len(self.nodes))):
-            if index in needed:
-                needed.update(arguments(self.nodes[index]))
-        return sorted(needed)
+    def include(self, graph: Graph, given: Mapping[str, Value] | None = None) -> dict[str, Value]:
+        """Record a graph and return its outputs. It reads what is not `given` from this tape."""
+        reads = {name: self.add("read", name) for name in graph.reads}
+        return graph(reads | {name: self.lift(x) for name, x in (given or {}).items()})
 
     def graph(self, outputs: Mapping[str, Value]) -> Graph:
         """The part of the tape that computes `outputs`."""
         roots = {name: self.lift(value).index for name, value in outputs.items()}
-        kept = self.needed_for(roots.values())
-        new = {old: index for index, old in enumerate(kept)}
-        nodes = [
-            (node[0], *(new[arg] for arg in arguments(node))) if arguments(node) else node
-            for node in (self.nodes[old] for old in kept)
-        ]
-        return Graph(tuple(nodes), {name: new[root] for name, root in roots.items()})
+        return Graph(tuple(self.nodes), roots).only(roots)
 
 
 def _operator(operation: str, reflected: bool = False) -> Callable[..., Expr]:

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from sim2real.domain import Space
 from sim2real.domain.space import Array
 from sim2real.env import Env
+from sim2real.env.truth import TRUE
 from sim2real.errors import InputError
 from sim2real.graph import Graph
 from sim2real.policies import Formula, Policy
 from sim2real.policies.chirp import chirp, random_steps
 from sim2real.simulators import Simulator
 from sim2real.targets import HeldOut, play
+from sim2real.targets.control_loop import after_steps
 
 SECONDS = 2.0
 """An effect is measured over so long. Much later, chaos would make any effect look large."""
@@ -57,15 +59,19 @@ def check_task(env: Env) -> None:
     """Refuse a reward or an observation that is not finite in each of a few brief episodes."""
     brief = copy(env.without_twin())
     silent = {"reward": Graph((("constant", 0.0),), {"reward": 0})}
-    for key, value in {"graphs": {**env.graphs, **silent}, "steps": min(env.steps, 25)}.items():
-        object.__setattr__(brief, key, value)
+    steps = min(env.steps, 25)
+    vars(brief).update(graphs={**env.graphs, **silent}, truths=env.truths, steps=steps)
+    vars(brief).update(success_hold=0.0)
     nominal, faults = HeldOut(), []
     for seed in range(3):
         columns = play(nominal, brief, random_steps(brief, 0.3, seed), seed, seed).columns
-        after = {name: c[1:] if name in env.signals else c[:-1] for name, c in columns.items()}
+        rows = len(columns["time"]) - 1
+        after = {TRUE + name: np.full(rows, env.nominal[name]) for name in env.nominal}
+        after |= after_steps(env, columns)
         with np.errstate(all="ignore"):
             entries = env.graphs["observation"](after)
-            values = env.graphs["reward"](after) | {f"observation {k}": entries[k] for k in entries}
+            values = {"reward": env.graphs["reward"](after)["reward"]}
+            values |= {f"observation {k}": entries[k] for k in entries}
         faults.append(
             {name: ~np.isfinite(x) for name, x in values.items() if not np.isfinite(x).all()}
         )
@@ -115,6 +121,7 @@ def effects(simulator: Simulator, space: Space) -> Array:
     # Each simulation draws noise of its own, which would pass for the effect of any parameter.
     noisy = [*(each.name for each in env.actions), *(each.name for each in env.measured)]
     noises = [env.columns[f"{name}_noise"] for name in noisy]
+    noises += [env.columns[push.parameter] for push in env.pushes]
     low, high = np.split(domains, 2)
     domains[:, noises] *= np.tile(low[:, noises] != high[:, noises], (2, 1))
 
@@ -122,6 +129,8 @@ def effects(simulator: Simulator, space: Space) -> Array:
         return np.concatenate([rows] * len(domains))
 
     steps, traces = min(env.steps, max(20, round(SECONDS * env.rate))), []
+    # A task that reads the true state can tell apart what no reading does, such as a wrong zero.
+    watched = [f"signal/{name}" for name in env.signals] + ["reward"] * bool(env.truths)
     for seed, policy in enumerate(_stimuli(env)):
         trace = simulator.rollout(
             policy,
@@ -132,7 +141,7 @@ def effects(simulator: Simulator, space: Space) -> Array:
             inputs=repeated(env.draw_inputs(STARTS, seed)),
             record=True,
         ).trace
-        traces.append([trace[f"signal/{name}"].reshape(2, size, -1) for name in env.signals])
+        traces.append([trace[name].reshape(2, size, -1) for name in watched])
     signals = np.ma.masked_invalid(np.concatenate(traces, axis=-1))  # (signals, end, range, time)
     change = np.ma.sqrt(((signals[:, 1] - signals[:, 0]) ** 2).mean(axis=-1))
     spread = signals.reshape(len(signals), -1).std(axis=1)[:, None]

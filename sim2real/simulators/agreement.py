@@ -102,7 +102,8 @@ def motions_under(
     MuJoCo runs the policy, and the kernel replays its commands by windows.
     """
     env, domains = kernel.env, domains.copy()
-    # A trace does not hold the noise on the commands, so no replay could repeat it.
+    # A trace holds neither pushes nor the noise on the commands, so no replay could repeat them.
+    domains[:, [env.columns[push.parameter] for push in env.pushes]] = 0
     domains[:, [env.columns[f"{action.name}_noise"] for action in env.actions]] = 0
     steps = min(env.steps, ceil(seconds * env.rate))
     trace = SteppedSimulator(env, 1).rollout(policy, domains, seed, steps=steps, record=True).trace

@@ -13,6 +13,7 @@ from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.env.checks import MAX_SUBSTEPS
 from sim2real.env.control_step import DIVERGED, RUNNING, EpisodeState, Named
+from sim2real.env.truth import TERM
 from sim2real.errors import require
 from sim2real.math import Value
 from sim2real.policies import Parametric, Policy
@@ -144,7 +145,8 @@ def trace_row(
         "command": {action.name: values[action.name] for action in env.actions},
     }
     row = {f"{kind}/{name}": x for kind, group in groups.items() for name, x in group.items()}
-    return row | {"reward": reward}
+    row |= {f"memory/{name}": values[name] for name in env.remembered}
+    return row | {f"term/{name}": values[TERM + name] for name in env.terms} | {"reward": reward}
 
 
 def rollouts_of(

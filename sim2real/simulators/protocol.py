@@ -28,8 +28,9 @@ class Rollouts:
         failed: Whether it ended early. A diverged episode is a failed one too.
         diverged: Whether a state, command or reward became NaN or huge.
         trace: Empty unless it was asked for. It holds arrays with a last axis of steps + 1, named
-            `state/<name>`, `signal/<name>`, `observation/<name>`, `input/<name>`, and for the step
-            that led to each row, `command/<name>` and `reward`. Rows after the end are NaN.
+            `state/<name>`, `signal/<name>`, `observation/<name>`, `input/<name>`, `memory/<name>`,
+            and for the step that led to each row, `command/<name>`, `reward` and its `term/<name>`.
+            Rows after the end are NaN.
     """
 
     returns: Array
@@ -79,7 +80,8 @@ class Transition(NamedTuple):
 class Stepper(Protocol):
     """A batch of episodes under way. One that has failed stays so, and earns nothing more.
 
-    The time limit is the caller's to keep.
+    The time limit is the caller's to keep. For an env that has them, it also holds the present
+    (n, `Env.privileged`) entries as `privileged`, and the last step's (n, `Env.terms`) as `terms`.
     """
 
     @property

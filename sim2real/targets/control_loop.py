@@ -11,9 +11,10 @@ import numpy as np
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.env.control_step import DIVERGED, FAILED, ControlStep, EpisodeState
+from sim2real.env.truth import TERM, TRUE
 from sim2real.episodes import Episode, Outcome
 from sim2real.errors import InputError
-from sim2real.graph import Tape
+from sim2real.graph import Graph, Tape
 from sim2real.graph.scalar import Function, scalar
 from sim2real.policies import Policy
 
@@ -29,6 +30,8 @@ class Controlled(Protocol):
     """As they are now. Further entries, such as a time, become columns of the episode."""
     commands: Values
     """Those in force, which may be other than the ones asked for."""
+    truth: Values | None
+    """A twin's true values by `TRUE` and their name, and None on anything else."""
 
     def advance(self, commands: Values, inputs: Values) -> bool:
         """Hold the commands for one control step. False ends the episode as failed."""
@@ -42,13 +45,19 @@ def control(
     `inputs` is (steps + 1, inputs), and fewer rows end it sooner. `keep` gets each row of the
     episode as soon as it is complete.
     """
-    act, judge, observe = _on_floats(env)
+    env = as_seen_on(env, robot)
+    act, judge, observe, begin, remember = _on_floats(env)
+    remembered, earnings = env.remembered, list(env.graphs["reward"].outputs)
     actions, names = [a.name for a in env.actions], [each.name for each in env.inputs]
     rows, shape = iter(np.asarray(inputs, float)), (len(actions),)
     held: Values = dict(zip(names, next(rows).tolist(), strict=True))
     outcome: Outcome = "complete"
     signals = robot.signals
-    values: dict[Any, float] = {**signals, **held, **robot.commands}
+    values: dict[Any, float] = {**signals, **held, **robot.commands, **(robot.truth or {})}
+    values.update(zip(remembered, begin(values), strict=True))
+    # Parameters stay out of the episode, which methods can read.
+    shown = [name for name in robot.truth or () if name.removeprefix(TRUE) not in env.nominal]
+    further = {name: values[name] for name in (*remembered, *shown)}
     policy.reset()
     with np.errstate(all="ignore"):  # a value that is not finite ends the episode below
         for _ in range(min(env.steps, len(inputs) - 1)):
@@ -60,49 +69,69 @@ def control(
                 )
             values.update(enumerate(request.tolist()))
             commands = act(values)
+            if remembered:
+                values.update(zip(remembered, remember(values), strict=True))
             if not isfinite(sum(commands)):  # they are never sent
                 outcome = "diverged"
                 break
             within_limits = robot.advance(dict(zip(actions, commands, strict=False)), held)
             values |= robot.signals
             values |= robot.commands
+            values |= robot.truth or {}
             values[_WATCHED] = sum(map(abs, robot.signals.values()))
-            reward, status = judge(values)
+            status, *earned = judge(values)
             if status == DIVERGED:
                 outcome = "diverged"
                 break
-            keep({**signals, **held, **robot.commands, "reward": reward})
-            signals = robot.signals
+            keep({**signals, **held, **robot.commands, **dict(zip(earnings, earned)), **further})  # noqa: B905
+            signals, further = robot.signals, {name: values[name] for name in further}
             if names:
                 values |= (held := dict(zip(names, next(rows).tolist(), strict=True)))
             if status == FAILED or not within_limits:
                 outcome = "failed"
                 break
-    keep(signals | held | dict.fromkeys([*actions, "reward"], nan))
+    keep(signals | held | dict.fromkeys([*actions, *earnings], nan) | further)
     return outcome
 
 
+def as_seen_on(env: Env, robot: Controlled) -> Env:
+    """The env with the task that can be judged on this robot."""
+    return env.as_measured() if robot.truth is None else env
+
+
 @lru_cache(4)
-def _on_floats(env: Env) -> tuple[Function, Function, Function]:
-    """The control step's `act`, `judge` and `observe`, traced into plain Python for speed.
+def _on_floats(env: Env) -> list[Function]:
+    """The control step's `act`, `judge`, `observe` and `remember`, in plain Python for speed.
 
     Each takes the values by name, with request k under the key k and the size of the signals under
-    `_WATCHED`. They give the commands, the reward and the status, and the observation.
+    `_WATCHED`. They give the commands; the status, the reward and its terms; the observation; the
+    first memory; and the next.
     """
     step, tape = ControlStep.of(env), Tape()
     tape.limit = sys.maxsize  # each of the env's graphs has kept to the limit by itself
-    values = {name: tape.add("read", name) for name in (*env.signals, *env.drives)}
+    values = {name: tape.add("read", name) for name in (*env.signals, *env.drives, *env.remembered)}
+    truth = {TRUE + name: tape.add("read", TRUE + name) for name in env.truths}
     commands = step.act(values, [tape.add("read", k) for k in range(len(env.actions))])
-    score = step.judge(values, EpisodeState(), [tape.add("read", _WATCHED)])
-    act, judge = tape.graph(commands), tape.graph({"reward": score.reward, "status": score.status})
-    observe = tape.graph(dict(zip(env.observations, step.observe(values), strict=True)))
-    return scalar(act), scalar(judge), scalar(observe)
+    score = step.judge(values, EpisodeState(), [tape.add("read", _WATCHED)], truth)
+    terms = {TERM + name: values[TERM + name] for name in env.terms}
+    judged = {"status": score.status, "reward": score.reward, **terms}
+    observed = dict(zip(env.observations, step.observe(values), strict=True))
+    memory = [env.graphs.get(role, Graph((), {})) for role in ("memory start", "memory")]
+    return [scalar(graph) for graph in (*map(tape.graph, (commands, judged, observed)), *memory)]
 
 
 def at_rest(env: Env, reading: Iterable[float]) -> Values:
     """The signals at a first reading, which lists the measured states in the env's order."""
     named = zip([state.name for state in env.measured], map(float, reading), strict=True)
     return dict(ControlStep.of(env).first_signals(named))
+
+
+def starts_failed(env: Env, values: Values) -> bool:
+    """Whether a robot with these signals, commands and inputs fails before its first step."""
+    env = env.as_measured()
+    with np.errstate(all="ignore"):
+        ControlStep.of(env).remember(values := dict(values), {}, first=True)
+    return bool(scalar(env.graphs["failure"])(values)[0])
 
 
 class Filter:
@@ -126,18 +155,22 @@ def tabulated(rows: Sequence[Values]) -> dict[str, Array]:
     return {name: np.array([row[name] for row in rows], float) for name in rows[0]}
 
 
-def scored(env: Env, columns: Mapping[str, Array], outcome: Outcome) -> Episode:
-    """The episode of these columns, with its return and its success.
+def after_steps(env: Env, columns: Mapping[str, Array]) -> dict[str, Array]:
+    """An episode's columns as the task saw them: each step's drives, with what they led to."""
+    return {name: c[:-1] if name in env.drives else c[1:] for name, c in columns.items()}
+
+
+def scored(env: Env, robot: Controlled, columns: Mapping[str, Array], outcome: Outcome) -> Episode:
+    """The episode of these columns from `control`, with its return and its success.
 
     Without a column `time`, the rows are one control step apart.
     """
-    steps = len(columns["reward"]) - 1
+    env, steps = as_seen_on(env, robot), len(columns["reward"]) - 1
     unreached = env.steps - steps - (outcome == "diverged")
     score = float(columns["reward"][:-1].sum() + env.failure_reward * unreached)
     success = None
     if "success" in env.graphs:
-        # Like the reward, it sees a step's inputs and commands with the signals that they led to.
-        after = {n: c[1:] if n in env.signals else c[:-1] for n, c in columns.items()}
+        after = {**(robot.truth or {}), **after_steps(env, columns)}
         with np.errstate(all="ignore"):
             held = np.broadcast_to(env.graphs["success"](after)["success"], steps)
         success = outcome == "complete" and bool(
@@ -152,4 +185,4 @@ def run_episode(env: Env, robot: Controlled, policy: Policy, inputs: Array) -> E
     """Run and score one episode. `inputs` is (steps + 1, inputs)."""
     rows: list[Values] = []
     outcome = control(env, robot, policy, inputs, rows.append)
-    return scored(env, tabulated(rows), outcome)
+    return scored(env, robot, tabulated(rows), outcome)

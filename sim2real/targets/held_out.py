@@ -17,11 +17,12 @@ from sim2real.env import signal_path as path
 from sim2real.env.declarations import ends
 from sim2real.env.folders import located_errors
 from sim2real.env.patterns import select
+from sim2real.env.truth import TRUE
 from sim2real.episodes import Episode
 from sim2real.errors import InputError
 from sim2real.policies import Policy
 from sim2real.targets.control_loop import Filter, Values, at_rest, run_episode
-from sim2real.targets.plants import EndStops, Stops, own_plant
+from sim2real.targets.plants import EndStops, Stops, detailed, own_plant
 
 
 class HeldOut(Options):
@@ -92,11 +93,12 @@ class TwinRobot:
         self._device = SimulatedDevice(env, values, seed, stops)
         self.signals = at_rest(env, self._device.reset())
         self.commands = {action.name: float(action.initial or 0) for action in env.actions}
+        self.truth: Values | None = self._device.truth()
 
     def advance(self, commands: Values, inputs: Values) -> bool:
         readings = self._device.step(commands, inputs).tolist()
         self.signals = self._filter(self.signals, readings, self._dt / len(readings))
-        self.commands = commands
+        self.commands, self.truth = commands, self._device.truth()
         return True
 
 
@@ -109,17 +111,22 @@ class SimulatedDevice:
     def __init__(
         self, env: Env, values: Mapping[str, float], seed: int, stops: Stops | None = None
     ) -> None:
-        self._env, self._seed = env, seed
+        self._env, self._seed, self._values = env, seed, values
         build = env.twin.plant if env.twin else None
         source = env.twin.sources[:1] if env.twin else []
         self._blame = partial(located_errors, *source) if source else nullcontext
+        simulated = env if build else detailed(env)
         with self._blame():
-            self._plant: Plant = build(values) if build else own_plant(env, values)
+            self._plant: Plant = build(values) if build else own_plant(simulated, values)
         if stops:
             self._plant = EndStops(env, self._plant, stops)
         self._measured = [state.name for state in env.measured]
-        self._substeps = max(env.substeps, env.readings_per_step)
+        self._substeps = max(simulated.substeps, env.readings_per_step)
         self._sensor = path.Sensor(*path.Sensor.table(self._measured, values))
+        self._delay = path.SensorDelay(1, len(self._measured), env.dt / env.readings_per_step)
+        # Hidden states come along, so that the episode can be drawn.
+        hidden = [state.name for state in env.states if state.name not in env.signals]
+        self._shown = list(dict.fromkeys([*env.truths, *hidden])) if env.truths else []
         self._action_noise = np.array([values[f"{action.name}_noise"] for action in env.actions])
         back, fraction = path.split_delay(values["action_delay"], env.dt)
         self._back, n = int(back), self._substeps
@@ -129,6 +136,7 @@ class SimulatedDevice:
         """Begin an episode, and return its first reading."""
         env, length = self._env, self._back + 2
         self._rng = stream(self._seed, "noise")
+        self._pushing = stream(self._seed, "pushes")
         self._sent: deque[Mapping[str, Any]] = deque(
             [{action.name: action.initial for action in env.actions}] * length, length
         )
@@ -136,7 +144,15 @@ class SimulatedDevice:
         state = dict(zip([state.name for state in env.states], start, strict=True))
         with self._blame():
             taken = self._plant.reset(dict(state))
-        return self._read([taken if isinstance(taken, Mapping) else state])[0].tolist()
+        self._state = state | dict(taken if isinstance(taken, Mapping) else {})
+        seen = np.array([[self._state[name] for name in self._measured]], float)
+        self._delay.reset(np.arange(1), seen, self._sensor.delay[None])
+        return self._read(seen)[0].tolist()
+
+    def truth(self) -> Values:
+        """The present true values that the task reads, and if there are any, the hidden states."""
+        state, values = self._state, self._values
+        return {TRUE + name: state[name] if name in state else values[name] for name in self._shown}
 
     def step(self, commands: Mapping[str, float], inputs: Mapping[str, float]) -> Array:
         """Hold the commands for one control step. Returns (readings, measured states)."""
@@ -149,11 +165,21 @@ class SimulatedDevice:
         ]
         states, every = [], self._substeps // self._env.readings_per_step
         with self._blame():
+            self._push()
             for share in self._older_share:
                 drive = {name: value + share * excess for name, value, excess in spans}
                 states.append(dict(self._plant.advance({**drive, **inputs}, dt)))
-            return self._read(states[every - 1 :: every])
+            self._state |= states[-1]
+            truths = [[state[n] for n in self._measured] for state in states[every - 1 :: every]]
+            return self._read(np.vstack([self._delay(np.array([row], float)) for row in truths]))
 
-    def _read(self, states: Sequence[Mapping[str, float]]) -> Array:
-        truth = np.array([[state[name] for name in self._measured] for state in states], float)
-        return self._sensor.read(truth, self._sensor.noise * self._rng.standard_normal(truth.shape))
+    def _push(self) -> None:
+        changes = {
+            p.state: p.change(self._values[p.parameter], self._env.dt, *self._pushing.random(2))
+            for p in self._env.pushes
+        }
+        if any(changes.values()):
+            self._plant.reset({n: float(x + changes.get(n, 0)) for n, x in self._state.items()})
+
+    def _read(self, seen: Array) -> Array:
+        return self._sensor.read(seen, self._sensor.noise * self._rng.standard_normal(seen.shape))

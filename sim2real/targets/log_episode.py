@@ -25,6 +25,7 @@ def episode_of(recording: Recording, env: Env, score: float | None) -> Episode:
     The log must start with the episode, have no gap, and either last the episode or end in a
     failure. A given `score` replaces the return and lifts those conditions.
     """
+    env = env.as_measured()
     require(
         not recording.missing,
         f"{recording.name} has no column for {', '.join(recording.missing)}, which the task reads. "
@@ -99,6 +100,7 @@ class _LoggedRobot:
     def __init__(self, env: Env, readings: Array, columns: dict[str, Array], steps: int) -> None:
         self._env, self._columns, self._steps, self._step = env, columns, steps, 0
         self._readings = readings.tolist()
+        self.truth: Values | None = None
         self.signals = at_rest(env, self._readings[0])
         self.commands = {action.name: float(action.initial or 0) for action in env.actions}
         self._filter = Filter(env, env.nominal["velocity_filter"])

@@ -1,6 +1,8 @@
 """An env's own physics as the `Plant` of its twin."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +15,13 @@ from sim2real.simulators.stepped.simulator import BATCHES
 
 Stops: TypeAlias = Mapping[str, tuple[float, float]]
 """The (low, high) mechanical end stops of some states, by name."""
+
+
+@lru_cache(4)
+def detailed(env: Env) -> Env:
+    """The env on its model as written, where simulations run on a simplified one."""
+    physics = env.physics.detailed()
+    return replace(env, dynamics=physics) if physics else env
 
 
 def own_plant(env: Env, values: Mapping[str, float]) -> Plant:
@@ -41,7 +50,7 @@ class BatchPlant:
     def __init__(self, kind: type[PhysicsBatch], env: Env, values: Mapping[str, float]) -> None:
         self._env, self._names = env, [state.name for state in env.states]
         self._batch = kind(env, 1, env.dt / env.substeps, 1)
-        self._domain = np.array([[values[name] for name in env.nominal]])
+        self._domain = np.array([[values.get(name, x) for name, x in env.nominal.items()]])
 
     def reset(self, state: Mapping[str, float]) -> Mapping[str, float]:
         start = np.array([[state[name] for name in self._names]])

@@ -164,9 +164,6 @@ class Gym(Physics):
                     self._number(path)
         return {"tie": tie} if self._tie else {}
 
-    def is_internal(self, state: str) -> bool:
-        return state not in self.observations
-
     def choices(self) -> Mapping[Action, tuple[float, ...]]:
         return self.sample.choices()
 

@@ -24,6 +24,7 @@ from sim2real.env.mjcf.friction import friction_warnings
 from sim2real.env.mjcf.kinematics import BodyPoint, find_point, site_coordinate
 from sim2real.env.mjcf.model import check_delays, load, names
 from sim2real.env.mjcf.servos import Servos
+from sim2real.env.mjcf.simplified import simplify
 from sim2real.env.mjcf.start import Start, normalised
 from sim2real.env.patterns import as_list, matches
 from sim2real.env.physics import Completion, Physics, Scene, Tie, overridden, trace_tie, untied
@@ -48,7 +49,7 @@ class Mjcf(Physics):
     | Free joint | `<joint>_x`, `_y`, `_z`, `_vx`, `_vy`, `_vz`, and a ball joint's | Likewise. |
     | Ball joint | `<joint>_qw`, `_qx`, `_qy`, `_qz`, `_wx`, `_wy`, `_wz` | Measured. |
     | Site | `<site>_x`, `_y`, `_z` | Derived from joint readings and the nominal geometry. |
-    | Sensor | `<sensor>`, or with `_w`, `_x`, `_y`, `_z` or `_0`, `_1`, ... | Refused. |
+    | Sensor | `<sensor>`, or with `_w`, `_x`, `_y`, `_z` or `_0`, `_1`, ... | Only in `s.true`. |
     | Activation | `<actuator>_act` | Hidden. |
 
     Each control is an action within its `ctrlrange`. A position target, in whatever unit, is safe
@@ -93,6 +94,10 @@ class Mjcf(Physics):
             if none is actuated. Or one for each name or pattern of joints, of which the narrowest
             counts. It replaces the joint's actuator, whose control becomes a position target, and
             its parameters are `servo.<joint>.<name>`. A `law` runs before it.
+        contacts: Names or patterns of the only moving geoms that collide in simulation, such as
+            feet. They touch nothing but fixed geoms. The twin keeps all of the model's contacts.
+        timestep: The physics step of simulations in s, in place of the model's own, which the twin
+            keeps.
 
     Attributes:
         model: The compiled `mujoco.MjModel`, with nominal values.
@@ -117,18 +122,24 @@ class Mjcf(Physics):
         law: Callable[[Names, Names], Any] | None = None,
         tie: Tie | None = None,
         actuators: ActuatorModel | Mapping[str, ActuatorModel] | None = None,
+        contacts: Sequence[str] | None = None,
+        timestep: float | None = None,
     ) -> None:
         measured, hidden = as_list(measured), as_list(hidden)
         given = {"source": source, "keyframe": keyframe, "measured": measured, "hidden": hidden}
         additions = {"law": law, "tie": tie, "actuators": actuators}
-        check_types("the model", Mjcf.__init__, given | additions)
+        contacts = None if contacts is None else as_list(contacts)
+        self._simplified = {"contacts": contacts, "timestep": timestep}
+        check_types("the model", Mjcf.__init__, given | additions | self._simplified)
         check_numbers("the model", {"jitter": jitter})
         require(jitter >= 0, "jitter cannot be negative.")
         if not str(source).lstrip().startswith("<"):
             home = Path(sys._getframe(1).f_globals.get("__file__", "_")).parent
             source = (home / expanded(source)).resolve()
         self.source, self.law, self._jitter = source, law, jitter
+        self._arguments: dict[str, Any] = given | additions | {"source": source, "jitter": jitter}
         spec, model = load(source)
+        model = simplify(spec, model, contacts, timestep)
         self.servos, self._digests = Servos(spec, model, actuators), digests(source)
 
         keys = names(model, "key")
@@ -156,8 +167,8 @@ class Mjcf(Physics):
 
         Returns:
             A point whose `position(s)` is its x, y and z in the world, in m, and whose
-            `jacobian(s)` has their derivatives by joint name. Both use the joints' readings in `s`
-            and the nominal geometry.
+            `jacobian(s)` has their derivatives by joint name. With `s.true` in place of `s`, they
+            are the true ones, and not those that the readings imply.
 
         Raises:
             InputError: If the name is unknown, or `offset` is not three numbers.
@@ -204,6 +215,16 @@ class Mjcf(Physics):
             if channel.stage
         }
 
+    def sensors(self) -> list[str]:
+        return [name for name, channel in self.channels.items() if channel.field == "sensordata"]
+
+    def detailed(self) -> "Mjcf | None":
+        return Mjcf(**self._arguments) if self._is_simplified else None
+
+    @property
+    def _is_simplified(self) -> bool:
+        return any(value is not None for value in self._simplified.values())
+
     def settled(self, env: EnvSchema, starts: Array) -> Array:
         return self.rest.settled(env, starts)
 
@@ -216,7 +237,7 @@ class Mjcf(Physics):
         return self.editor.digested(parameters)
 
     def identity(self) -> Any:
-        return [self._digests, self.keyframe]
+        return [self._digests, self.keyframe, *[self._simplified] * self._is_simplified]
 
     def files(self) -> list[Path]:
         return model_files(self.source) if isinstance(self.source, Path) else []
@@ -298,5 +319,5 @@ def _undeclared(name: str, _: Names) -> Value:
     """Stands in for a sensor that `measured` does not list, so that reading it is an error."""
     raise InputError(
         f"{name} is a sensor of the model. If the robot has it too, say so with "
-        f"Mjcf(..., measured=[{name!r}])."
+        f"Mjcf(..., measured=[{name!r}]). Otherwise, a reward may read it through s.true."
     )

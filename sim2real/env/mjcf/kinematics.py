@@ -26,8 +26,9 @@ Readings: TypeAlias = Names | Mapping[str, Value]
 class BodyPoint:
     """A point fixed to a body, as `Mjcf.point` returns it.
 
-    It uses the nominal geometry, as a robot would have to. Its methods read `<joint>_pos` from a
-    task's signals `s`, or from a dict of numbers or arrays.
+    Its methods read `<joint>_pos` from a task's signals `s`, or from a dict of numbers or arrays,
+    and use the nominal geometry, as a robot would have to. Given `s.true`, they allow for the
+    joints' `offset` and `encoder_bias`, and so tell where the point really is.
     """
 
     model: Any = field(repr=False)
@@ -62,7 +63,7 @@ def site_coordinate(model: Any, site: int, axis: int, s: Names) -> Value:
     for body in reversed(lineage(model, model.site_bodyid[site])):
         for joint in reversed(np.flatnonzero(model.jnt_bodyid == body).tolist()):
             kind = model.jnt_type[joint]
-            q = [s[f"{joints[joint]}_{suffix}"] for suffix, _ in COORDINATES[kind][0]]
+            q = _coordinates(s, joints[joint], kind)
             if kind == FREE:
                 return _add(q[:3], _rotate(_normalise(q[3:]), point))[axis]
             point = _across_joint(model, joint, q, point)
@@ -83,7 +84,7 @@ def _forward(target: BodyPoint, s: Readings) -> tuple[Vector, dict[int, Vector]]
         quat = _compose(quat, model.body_quat[link].tolist())
         for joint in np.flatnonzero(model.jnt_bodyid == link).tolist():
             kind = model.jnt_type[joint]
-            q = [s[f"{joints[joint]}_{suffix}"] for suffix, _ in COORDINATES[kind][0]]
+            q = _coordinates(s, joints[joint], kind)
             if kind == FREE:
                 origin, quat = q[:3], _normalise(q[3:])
                 continue
@@ -106,6 +107,14 @@ def _forward(target: BodyPoint, s: Readings) -> tuple[Vector, dict[int, Vector]]
         else _cross(axis, _add(point, _scaled(-1.0, anchor)))
         for joint, (anchor, axis) in axes.items()
     }
+
+
+def _coordinates(s: Readings, joint: str, kind: int) -> list[Value]:
+    """A joint's position, counted from the model's own zero where `s` knows that of the robot."""
+    q = [s[f"{joint}_{suffix}"] for suffix, _ in COORDINATES[kind][0]]
+    shifts = [f"joint.{joint}.{name}" for name in ("offset", "encoder_bias")]
+    known = [s[name] for name in shifts if name in s]
+    return [q[0] - sum(known)] if known else q
 
 
 def _compose(first: Vector, second: Vector) -> Vector:

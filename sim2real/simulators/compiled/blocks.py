@@ -54,6 +54,9 @@ class LaneBlocks:
         earlier = np.maximum(np.arange(-length, 0), -setup.before.shape[1])
         self._ring = self._series(setup.before[:, earlier], rows)
         self._feed, self._inputs = self._series(setup.feed, rows), self._series(setup.inputs, rows)
+        late = setup.domains[:, kernel.delay_columns].max(initial=0) * env.readings_per_step
+        length = 1 << (int(late / env.dt * 1.00001) + 1).bit_length() if late else 1
+        self._past = _aligned((self._blocks, length, len(kernel.delay_columns), self._width))
         trace_rows = setup.steps // setup.every + 1 if setup.record else 0
         self._trace = _aligned((self._blocks, trace_rows, len(kernel.channels), self._width))
         self._scratch: list[Array32] = []
@@ -61,7 +64,7 @@ class LaneBlocks:
 
     def advance(self, steps: int, threads: int = 1) -> None:
         """Take so many control steps. Zero steps at the start just take the first observation."""
-        ends = [array.shape[1] - 1 for array in (self._ring, self._feed, self._inputs)]
+        ends = [array.shape[1] - 1 for array in (self._ring, self._feed, self._inputs, self._past)]
         settings = [self._delays, self._noisy, self._fresh, self._setup.substeps, self._setup.every]
         integers = [self.time, self.time + steps, *ends, *settings, self._setup.record]
         table = np.array([0, self._blocks, *self._addresses, *integers], np.int64)
@@ -81,17 +84,18 @@ class LaneBlocks:
 
     def adopt(self, lanes: Rows, other: "LaneBlocks", first: int) -> None:
         """Copy the simulations of `other`, from `first` on, into `lanes`. It has taken no step."""
-        held, needed = self._ring.shape[1], other._ring.shape[1]
-        if needed > held:  # lengths are powers of two, so every command keeps its place in time
-            longer = _aligned((self._blocks, needed, *self._ring.shape[2:]))
-            longer[:] = np.tile(self._ring, (1, needed // held, 1, 1))
-            self._ring = longer
+        if other._ring.shape[1] > self._ring.shape[1] or other._past.shape[1] > self._past.shape[1]:
+            self._ring, self._past = (
+                _grown(self._ring, other._ring),
+                _grown(self._past, other._past),
+            )
             self._locate()
         blocks, places = np.divmod(lanes, self._width)
         theirs, at = np.divmod(first + np.arange(len(lanes)), self._width)
         self._work[blocks, ..., places] = other._work[theirs, ..., at]
         self._inputs[blocks, ..., places] = other._inputs[theirs, ..., at]
         self._ring[blocks, ..., places] = other._ring[theirs, :1, :, at]  # all its rows are alike
+        self._past[blocks, ..., places] = other._past[theirs, :1, :, at]
         self._noisy, self._delays = self._noisy or other._noisy, max(self._delays, other._delays)
 
     def read_all(self, kind: str, names: Sequence[str]) -> Array:
@@ -119,7 +123,7 @@ class LaneBlocks:
 
     def _locate(self) -> None:
         """Note the address of each array and its bytes per block, for the kernel's table."""
-        arrays = (self._work, self._ring, self._feed, self._inputs, self._trace)
+        arrays = (self._work, self._ring, self._feed, self._inputs, self._past, self._trace)
         self._addresses = [n for array in arrays for n in (array.ctypes.data, array[0].nbytes)]
 
     def _by_block(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -137,6 +141,14 @@ class LaneBlocks:
         series = _aligned((self._blocks, *table.shape[1:], self._width))
         series[:] = self._by_block(table.take(rows, axis=0))
         return series
+
+
+def _grown(ring: Array32, other: Array32) -> Array32:
+    """A ring as long as the longer one. Both are powers of two, so each row keeps its time."""
+    copies = max(1, other.shape[1] // ring.shape[1])
+    longer = _aligned((len(ring), copies * ring.shape[1], *ring.shape[2:]))
+    longer[:] = np.tile(ring, (1, copies, 1, 1))
+    return longer
 
 
 def _aligned(shape: tuple[int, ...]) -> Array32:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sim2real.env import Env
+from sim2real.env.signal_path import Sensor
 from sim2real.simulators.compiled import llvm_ir
 from sim2real.simulators.compiled.allocation import allocate
 from sim2real.simulators.compiled.cache import load_kernel
@@ -31,6 +32,7 @@ class Kernel:
         entries: The (field, index) of each entry of a MuJoCo model that it reads.
         constant_rows: The rows of the work array for the `columns`, and then for the `entries`.
         noise_columns: The columns of a domain array that hold a deviation of noise.
+        delay_columns: Those that hold a sensor's delay.
     """
 
     def __init__(self, env: Env, driver: Driver) -> None:
@@ -47,5 +49,6 @@ class Kernel:
         self.columns = [env.columns[name] for _, name in parameters]
         self.entries = tuple(key[1:] for key in model)
         self.constant_rows = [self.slots[key] for key in (*parameters, *model)]
+        self.delay_columns = [env.columns[Sensor.names(name)[-1]] for name in writer.measured]
         noisy = (*writer.command, *writer.measured)
         self.noise_columns = [env.columns[f"{name}_noise"] for name in noisy]

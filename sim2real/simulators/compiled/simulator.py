@@ -9,6 +9,7 @@ import numpy as np
 from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
 from sim2real.env.control_step import DIVERGED, RUNNING
+from sim2real.env.truth import TERM
 from sim2real.errors import InputError, require
 from sim2real.policies import Formula, Network, Parametric
 from sim2real.simulators.base import BatchSimulator, run_policy
@@ -139,6 +140,14 @@ class KernelStepper:
     @property
     def diverged(self) -> Mask:
         return self._blocks.read("score", "status") == DIVERGED
+
+    @property
+    def privileged(self) -> Array:
+        return self._blocks.read_all("privileged", self._owner.env.privileged)
+
+    @property
+    def terms(self) -> Array:
+        return self._blocks.read_all("term", [TERM + name for name in self._owner.env.terms])
 
     def reset(self, lanes: Rows, domains: Array, seed: int) -> None:
         size = self._blocks.size

@@ -6,14 +6,17 @@ from typing import Literal, TypeAlias
 from sim2real.env import Env
 from sim2real.env import signal_path as path
 from sim2real.env.control_step import RUNNING, ControlStep, EpisodeState, Named, Readings
-from sim2real.graph.polynomials import normal
+from sim2real.env.truth import TERM, TRUE
+from sim2real.graph.polynomials import normal, uniform
 from sim2real.math import Value, minimum, where
 from sim2real.policies import Formula, Network
 from sim2real.simulators.base import trace_row
 from sim2real.simulators.compiled import network
 from sim2real.simulators.compiled.equations import RungeKutta
+from sim2real.simulators.compiled.past import PastReadings
 from sim2real.simulators.compiled.program import WORK, Index, Program, Variables
 from sim2real.simulators.compiled.rigid.bodies import RigidBodies
+from sim2real.simulators.setup import KEYS
 
 Driver: TypeAlias = Network | Formula | Literal["requests", "replay"]
 """Where actions come from: a policy in the kernel, a caller's requests, or recorded commands."""
@@ -21,14 +24,15 @@ Driver: TypeAlias = Network | Formula | Literal["requests", "replay"]
 DYNAMICS = {"compiled": RungeKutta, "mujoco": RigidBodies}
 """The physics that compiles, by its reference engine, which is the first of `Physics.engines`."""
 
-ARRAYS = (WORK, "ring", "feed", "inputs", "trace")
-"""A block's slots, its delay line as a ring buffer, `Setup.feed`, `Setup.inputs`, and its trace."""
+ARRAYS = (WORK, "ring", "feed", "inputs", "past", "trace")
+"""A block's slots, its delay line as a ring buffer, `Setup.feed`, `Setup.inputs`, another ring of
+the true values at past readings, and its trace."""
 
 INTEGERS = (
-    "first", "last", "mask", "feed_end", "inputs_end", "delays", "noisy", "fresh", "substeps",
-    "every", "recording",
+    "first", "last", "mask", "feed_end", "inputs_end", "past_end", "delays", "noisy", "fresh",
+    "substeps", "every", "recording",
 )  # fmt: skip
-"""The steps to take; the last rows of ring, feed and inputs; and the settings of a call."""
+"""The steps to take; the last rows of ring, feed, inputs and past; and the settings of a call."""
 
 Draws: TypeAlias = Mapping[str, list[Value]]
 
@@ -47,7 +51,11 @@ class KernelWriter:
         self.input = code.named("input", (each.name for each in env.inputs))
         self.command = code.named("command", (action.name for action in env.actions))
         signal = code.named("signal", env.signals)
-        self.values = Variables(signal.data | self.input.data | self.command.data)
+        memory = code.named("memory", env.remembered)
+        terms = code.named("term", (TERM + name for name in env.terms))
+        groups = (signal, self.input, self.command, memory, terms)
+        self.values = Variables({k: slot for group in groups for k, slot in group.data.items()})
+        self.privileged = code.named("privileged", env.privileged * (driver == "requests"))
         self.observation = code.named("observation", env.observations)
         self.newer, self.older = (code.named(age, self.command) for age in ("newer", "older"))
         self._score = code.named("score", EpisodeState._fields)
@@ -55,6 +63,8 @@ class KernelWriter:
         self.lag = self.p["velocity_filter"]
         self.step, self.measured = ControlStep.of(env), [state.name for state in env.measured]
         self.readings_per_substep = max(1, env.readings_per_step // env.substeps)
+        delays = [path.Sensor.of(name, self.p).delay for name in self.measured]
+        self._past = PastReadings(code, delays, self.step.reading_dt)
         status, timestep = self._score.data["status"], dt / self.substeps
         dynamics = DYNAMICS[env.physics.engines[0]]
         self.dynamics = dynamics(code, env, self.state, self.p, timestep, status)
@@ -91,6 +101,8 @@ class KernelWriter:
         for n, command in enumerate(commands.values()):
             code.row("ring", (self.t & Index("mask")) * len(commands) + n).set(command)
         self._read_delay_line(self.t)
+        if self.closed_loop:
+            self._push()
         noise = self._draw_noise(commands, self.score.steps, 1, 0, 1)
         with code.repeat(env.substeps if self.closed_loop else Index("substeps")) as j:
             before = dict(self.state)
@@ -98,6 +110,9 @@ class KernelWriter:
             if self.closed_loop:
                 yield from self._read_sensors(j, before)
         self.t += 1
+
+    def truth(self) -> Named:
+        return {TRUE + n: self.p[n] if n in self.p else self.state[n] for n in self.env.truths}
 
     def watched(self) -> list[Value]:
         return [*self.state.values(), *self.command.values()]
@@ -119,6 +134,7 @@ class KernelWriter:
         if not self.closed_loop:
             self.values.update(self.inputs())
             return
+        self._past.fill([self.state[name] for name in self.measured])
         noise = self._draw_noise(self.measured, 0, 1, -1, self.readings_per_substep)
         reading = (
             (name, path.Sensor.of(name, self.p).read(self.state[name], errors[0]))
@@ -128,6 +144,7 @@ class KernelWriter:
             if self.code.number(value) != 0:  # slots start at 0
                 self.values[name] = value
         self.values.update(self.inputs())
+        self.step.remember(self.values, self.truth(), first=True)
         self._store_observation(self.step.observe(self.values))
 
     def _take_step(self) -> None:
@@ -149,6 +166,15 @@ class KernelWriter:
 
     def _store_observation(self, entries: list[Value]) -> None:
         self.observation.update(zip(self.observation, entries, strict=True))
+        if self.privileged:
+            self.privileged.update(self.env.graphs["critic"]({**self.values, **self.truth()}))
+
+    def _push(self) -> None:
+        pushes = self.env.pushes
+        for n, push in enumerate(pushes):
+            key = KEYS - 1 - self.code.given("key")  # that of no noise in this episode
+            draws = (uniform(key, self.score.steps, 2 * len(pushes), 2 * n + k) for k in (0, 1))
+            self.state[push.state] += push.change(self.p[push.parameter], self.env.dt, *draws)
 
     def _read_delay_line(self, t: Index) -> None:
         """Set `newer` to the command that is due at step `t`, and `older` to the one before.
@@ -197,19 +223,23 @@ class KernelWriter:
         code, env, count = self.code, self.env, self.readings_per_substep
         every, h = max(1, env.substeps // env.readings_per_step), env.dt / env.substeps
 
-        def series(name: str, errors: list[Value]) -> tuple[str, list[Value]]:
-            truths = [x[name]]
+        def truths(name: str) -> list[Value]:
             # Sensors faster than the integrator read the cubic through both ends of its step.
             if rate := self.step.rates.get(name):
-                truths = _cubic(before[name], h * before[rate], x[name], h * x[rate], count)
-            return name, list(map(path.Sensor.of(name, self.p).read, truths, errors))
+                return _cubic(before[name], h * before[rate], x[name], h * x[rate], count)
+            return [x[name]] * count
+
+        def series(name: str, seen: list[Value]) -> tuple[str, list[Value]]:
+            readings = list(map(path.Sensor.of(name, self.p).read, seen, noise[name]))
+            return name, readings if name in self.step.rates else readings[:1]
 
         with code.when(every == 1 or code.shared((j + 1) % every) == 0):
             self.dynamics.refresh()
             steps = self.score.steps
             noise = self._draw_noise(self.measured, steps, env.substeps, code.shared(j), count)
             x = dict(self.state)
-            yield map(series, noise, noise.values())
+            first = self.t * env.readings_per_step + j // every * count + 1
+            yield map(series, self.measured, self._past.delayed(first, list(map(truths, noise))))
 
     def _record(self) -> None:
         """Write the trace's row for the present time. A replay sums `every` steps into a row."""

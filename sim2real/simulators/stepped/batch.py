@@ -35,6 +35,7 @@ class DelayedBatch:
         n, self._dt, self._substeps = len(setup.starts), setup.dt, setup.substeps or env.substeps
         self._env, self._physics = env, kind(env, n, self._dt / self._substeps, threads)
         self._line = np.zeros((2, n, len(env.actions)))  # newest first
+        self._domains = np.zeros((n, len(env.nominal) * bool(env.pushes)))
         self._back, self._fraction = np.zeros(n, np.intp), np.zeros((n, 1))
 
     def reset(self, lanes: Rows, setup: Setup) -> Array:
@@ -48,7 +49,13 @@ class DelayedBatch:
             self._line = np.pad(self._line, [(0, more), (0, 0), (0, 0)])
         earlier = np.maximum(-1 - np.arange(len(self._line)), -setup.before.shape[1])
         self._line[:, lanes] = setup.before[:, earlier].swapaxes(0, 1)
+        if self._env.pushes:
+            self._domains[lanes] = setup.domains
         return self._physics.reset(lanes, setup.domains, setup.starts)
+
+    def move(self, lanes: Rows, states: Array) -> None:
+        """Put the sorted `lanes` of an env with pushes into these states."""
+        self._physics.reset(lanes, self._domains[lanes], states)
 
     def step(
         self, commands: Array, noise: Array | float, inputs: Array, running: Mask, readings: int

@@ -1,6 +1,6 @@
 """An MJCF env's physics on `mujoco.batch`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, cast
 
@@ -11,6 +11,8 @@ from sim2real.env import Env, Mjcf
 from sim2real.env.declarations import ends
 from sim2real.env.definition import engine_values
 from sim2real.env.mjcf.model import quiet
+from sim2real.graph import Graph
+from sim2real.graph.scalar import scalar
 from sim2real.simulators.setup import Mask, Rows
 
 FEWEST_PER_THREAD = 8
@@ -48,6 +50,7 @@ class MujocoBatch:
             self._links.append((self.batch.bind(field), list(pairs), list(pairs.values())))
 
         self._law, self._frictions = env.graphs.get("law"), mjcf.servos.frictions
+        self._scalar_law = scalar(self._law or Graph((), {}))
         reads = self._law.reads if self._law else []
         self._constants = {name: np.zeros(n) for name in reads if name in env.columns}
         self._law_stage = max([0, *(c.stage for c in found.values() if c.name in reads)])
@@ -91,12 +94,19 @@ class MujocoBatch:
             states = self._read()
         return states
 
-    def _apply_law(self, drive: Iterable[Any]) -> Array:
+    def _apply_law(self, drive: Array) -> Array:
         """The (n, outputs) of the law at the present states, under a value for each drive."""
         assert self._law
         given = self._constants | dict(zip(self._env.drives, drive, strict=True))
+        if len(self._states) == 1:  # a twin
+            floats = {name: x.item() for name, x in given.items()}
+            floats.update(zip(self._names, self._states[0].tolist(), strict=True))
+            return np.array([self._scalar_law(floats)], float)
         outputs = self._law(given | dict(zip(self._names, self._states.T, strict=True)))
-        return np.column_stack([np.broadcast_to(x, len(self._states)) for x in outputs.values()])
+        table = np.empty((len(self._states), len(outputs)))
+        for column, x in enumerate(outputs.values()):
+            table[:, column] = x
+        return table
 
     def _fill_buffers(self, lanes: Rows) -> None:
         """Fill the model's delay buffers as if the start had lasted. MuJoCo leaves zeros there."""
@@ -123,7 +133,7 @@ class MujocoBatch:
                 sense()
                 self._read()
             inputs = [np.mean(ends(each.value)) for each in env.inputs]
-            first = self._apply_law([*(action.initial for action in env.actions), *inputs])
+            first = self._apply_law(np.array([*(a.initial for a in env.actions), *inputs], float))
             self._ctrl[lanes] = first[lanes, : model.nu]
         fill("actuator", self._ctrl, model.actuator_ctrladr, model.actuator_ctrlnum)
         if self._stage:

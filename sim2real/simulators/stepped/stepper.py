@@ -1,6 +1,6 @@
 """The control step on NumPy batches, around another engine."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,15 +8,16 @@ from scipy.special import ndtri
 
 from sim2real.domain.space import Array
 from sim2real.env.control_step import DIVERGED, RUNNING, ControlStep, EpisodeState, Named, Readings
-from sim2real.env.signal_path import Sensor
+from sim2real.env.signal_path import Sensor, SensorDelay
+from sim2real.env.truth import TERM, TRUE
 from sim2real.math import Value
 from sim2real.simulators.base import BatchSimulator, rollouts_of, trace_row
 from sim2real.simulators.protocol import Rollouts, Transition
 from sim2real.simulators.setup import Mask, Rows, Setup, for_episodes, shaped
 from sim2real.simulators.stepped.batch import DelayedBatch
 
-ACTION_NOISE, SENSOR_NOISE = 0, 1
-"""The two streams of an episode's random numbers."""
+ACTION_NOISE, SENSOR_NOISE, PUSHES = 0, 1, 2048
+"""The first channel of each stream of an episode's random numbers."""
 
 
 class NumpyStepper:
@@ -35,6 +36,10 @@ class NumpyStepper:
         self._sensors = np.zeros((len(Sensor._fields), n, len(self._sensed)))
         self._action_noise, self.lag = np.zeros((n, len(self._actions))), np.zeros(n)
         self._inputs, self._keys = np.zeros((n, *setup.inputs.shape[1:])), np.zeros(n, np.uint64)
+        self._delay = SensorDelay(n, len(self._sensed), self._step.reading_dt)
+        self._columns = {state.name: index for index, state in enumerate(env.states)}
+        names = [*env.truths, *(push.parameter for push in env.pushes)]
+        self._parameters = {name: np.zeros(n) for name in names if name in env.columns}
         self.values: dict[str, Value] = {}
         self.score = EpisodeState()
         self._begin(np.arange(n), setup)
@@ -43,6 +48,15 @@ class NumpyStepper:
     @property
     def diverged(self) -> Mask:
         return self.score.status == DIVERGED
+
+    @property
+    def privileged(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self._table(self._env.graphs["critic"](self.values | self.truth()).values())
+
+    @property
+    def terms(self) -> Array:
+        return self._table([self.values[TERM + name] for name in self._env.terms])
 
     def reset(self, lanes: Rows, domains: Array, seed: int) -> None:
         if len(lanes):
@@ -53,7 +67,7 @@ class NumpyStepper:
         actions = shaped("actions", actions, self._action_noise.shape, finite=False)
         self._running = self.score.status == RUNNING
         with np.errstate(all="ignore"):  # what is not finite ends its episode
-            self._store_observation(self._step(self, list(actions.T)))
+            self.observation = self._table(self._step(self, list(actions.T)))
         self._owner._count_step(self._running, self.score.status)
         if self._rows:
             self._rows.append(self._row())
@@ -67,12 +81,22 @@ class NumpyStepper:
 
     def advance(self, commands: Named) -> Iterator[Readings]:
         count, steps = self._env.readings_per_step, self.score.steps
+        if self._env.pushes:
+            self._push()
         self._commands = np.array(list(commands.values())).T
         noise = self._draw(self._action_noise, steps, ACTION_NOISE)
         truths = self._plant.step(self._commands, noise, self._held_inputs, self._running, count)
         self._states = truths[-1]
-        readings = [self._read(states, steps * count + k) for k, states in enumerate(truths, 1)]
+        seen = [self._delay(states[:, self._sensed_columns]) for states in truths]
+        readings = [self._read(values, steps * count + k) for k, values in enumerate(seen, 1)]
         yield zip(self._sensed, zip(*readings, strict=True), strict=True)
+
+    def truth(self) -> dict[str, Value]:
+        known, columns = self._parameters, self._columns
+        return {
+            TRUE + name: known[name] if name in known else self._states[:, columns[name]]
+            for name in self._env.truths
+        }
 
     def watched(self) -> list[Array]:
         return [abs(self._states).sum(axis=1) + abs(self._commands).sum(axis=1)]
@@ -92,39 +116,59 @@ class NumpyStepper:
         self._action_noise[lanes] = domains[:, self._noise_columns]
         self.lag[lanes] = domains[:, env.columns["velocity_filter"]]
         self._inputs[lanes], self._keys[lanes], fresh[lanes] = setup.inputs, setup.keys, True
+        for name, column in self._parameters.items():
+            column[lanes] = domains[:, env.columns[name]]
         self.score = EpisodeState(
             *(np.where(fresh, *x) for x in zip(EpisodeState(), self.score, strict=True))
         )
         with np.errstate(all="ignore"):
             self._states = self._plant.reset(lanes, setup)
-            reading = zip(self._sensed, self._read(self._states, self.score.steps), strict=True)
+            seen = self._states[:, self._sensed_columns]
+            self._delay.reset(lanes, seen[lanes], self._sensors[-1, lanes])
+            reading = zip(self._sensed, self._read(seen, self.score.steps), strict=True)
             commands = zip(self._actions, setup.before[0, -1], strict=True)
-            for name, value in [*self._step.first_signals(reading), *commands]:
+            first = dict([*self._step.first_signals(reading), *commands]) | dict(self.inputs())
+            self._step.remember(first, self.truth(), first=True)
+            for name, value in (first | {TERM + name: 0.0 for name in env.terms}).items():
                 self.values[name] = np.where(fresh, value, self.values.get(name, 0.0))
             self.values.update(self.inputs())
-            self._store_observation(self._step.observe(self.values))
+            self.observation = self._table(self._step.observe(self.values))
         self._owner.episodes += len(lanes)
 
-    def _read(self, states: Array, clock: NDArray[np.int64]) -> Array:
-        """The (measured states, n) readings of true (n, states)."""
+    def _push(self) -> None:
+        env, changes = self._env, np.zeros_like(self._states)
+        draws = self._uniform(self.score.steps, PUSHES, 2 * len(env.pushes)).T
+        for push, chance, share in zip(env.pushes, draws[::2], draws[1::2], strict=True):
+            size = self._parameters[push.parameter]
+            changes[:, self._columns[push.state]] = push.change(size, env.dt, chance, share)
+        if len(lanes := np.flatnonzero(changes.any(axis=1) & self._running)):
+            self._plant.move(lanes, (self._states + changes)[lanes])
+
+    def _read(self, seen: Array, clock: NDArray[np.int64]) -> Array:
+        """The (measured states, n) readings, where the sensors see (n, measured states)."""
         error = self._draw(self._sensor.noise, clock, SENSOR_NOISE)
-        return self._sensor.read(states[:, self._sensed_columns], error).T
+        return self._sensor.read(seen, error).T
 
     def _draw(self, deviations: Value, clock: NDArray[np.int64], stream: int) -> Value:
-        """Normal draws that depend on episode, channel and clock alone: SplitMix64 as a hash."""
+        """Normal draws with these (n, channels) `deviations`."""
         if not np.count_nonzero(deviations):
             return 0.0
-        channels = 2 * np.arange(deviations.shape[1], dtype=np.uint64) + stream
+        return deviations * ndtri(self._uniform(clock, stream, deviations.shape[1]))
+
+    def _uniform(self, clock: NDArray[np.int64], stream: int, count: int) -> Array:
+        """(n, count) draws that depend on episode, channel and clock alone, by SplitMix64."""
+        channels = 2 * np.arange(count, dtype=np.uint64) + stream
         counter = (self._keys << 40) + (clock.astype(np.uint64) << 12)
         x = (counter[:, None] + channels) * 0x9E3779B97F4A7C15
         x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
         x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-        return deviations * ndtri((((x ^ (x >> 31)) >> 12) + 0.5) / 2**52)
+        return (((x ^ (x >> 31)) >> 12) + 0.5) / 2**52
 
-    def _store_observation(self, entries: list[Value]) -> None:
-        self.observation = np.empty((len(self._keys), len(entries)), order="F")
+    def _table(self, entries: Collection[Value]) -> Array:
+        table = np.empty((len(self._keys), len(entries)), order="F")
         for index, entry in enumerate(entries):
-            self.observation[:, index] = entry
+            table[:, index] = entry
+        return table
 
     def _row(self) -> dict[str, Array]:
         env = self._env

@@ -9,8 +9,7 @@ from typing import Any
 from sim2real.env import Action, Env
 from sim2real.env.declarations import ends
 from sim2real.errors import InputError, TargetFault
-from sim2real.graph.scalar import scalar
-from sim2real.targets.control_loop import Filter, Values, at_rest
+from sim2real.targets.control_loop import Filter, Values, at_rest, starts_failed
 from sim2real.targets.robot.adapter import Adapter, OptionalMembers, Safety
 from sim2real.targets.robot.jumps import DeadStopCheck
 from sim2real.targets.robot.link import Link, checked_number
@@ -46,6 +45,7 @@ class GuardedRobot:
         self.inputs: Values = {each.name: sum(ends(each.value)) / 2 for each in env.inputs}
         self.commands: Values = {}
         self.signals: Values = {}
+        self.truth: Values | None = None
         self.guarded, self.wall_steps = False, 0
         self.unsafe: BaseException | None = None
         """The error that kept the last safe action from the robot, if one did."""
@@ -77,7 +77,7 @@ class GuardedRobot:
         Raises:
             TargetFault: If the robot is outside its limits, or in a failure of the task.
         """
-        failure = scalar(self.env.graphs["failure"])(self.signals | self.commands | self.inputs)[0]
+        failure = starts_failed(self.env, self.signals | self.commands | self.inputs)
         if (beyond := self.beyond()) or failure:
             pose = ", ".join(f"{name} = {self.signals[name]:.3g}" for name in self.env.signals)
             raise TargetFault(

@@ -116,7 +116,7 @@ class RobotSession(TargetSession):
             rig.make_safe()
             notes = {"missed_deadlines": rig.link.missed, "wall_steps": rig.wall_steps}
             notes |= {"limit": limit} if (limit := rig.beyond()) else {}  # type: ignore[dict-item]
-            episode = replace(scored(env, tabulated(rows), outcome), notes=notes)
+            episode = replace(scored(env, rig, tabulated(rows), outcome), notes=notes)
             if log:
                 log.end(episode)
             return episode
