@@ -16,6 +16,7 @@ import numpy as np
 from sim2real.domain.space import Array
 from sim2real.env.mjcf.edits import ModelEditor
 from sim2real.env.mjcf.model import compiling, parse, quiet
+from sim2real.env.mjcf.pairs import PLANE
 
 _INFERENCE = {
     "inertiafromgeom": 2, "settotalmass": -1, "boundmass": 0, "boundinertia": 0,
@@ -166,4 +167,6 @@ def _physics(model: Any) -> dict[str, Any]:
     axes = Rotation.from_quat(model.body_iquat, scalar_first=True).as_matrix()
     inertia = axes * model.body_inertia[:, None] @ axes.transpose(0, 2, 1)
     found = {name: getattr(model, name) for name in names}
+    planes = model.geom_quat[model.geom_type == PLANE]
+    found["geom_quat"] = planes[:, None] * planes[..., None]  # the same for q and -q
     return found | {"body_inertia": inertia, "gravity": model.opt.gravity}

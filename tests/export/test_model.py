@@ -32,6 +32,7 @@ COMPILERS = [
 ]
 PHYSICAL = ("actuator_", "dof_", "jnt_", "tendon_", "pair_", "qpos", "eq_data", "body_mass")
 PHYSICAL += ("body_ipos", "body_pos", "body_invweight0", "geom_size", "geom_pos", "geom_friction")
+PHYSICAL += ("geom_solref",)
 
 ARM = """<mujoco><option timestep="0.002"/>
 <default><default class="link"><joint axis="0 1 0" damping=".1" range="-90 90"/></default></default>
@@ -46,6 +47,7 @@ def physics(model):
     found = {name: getattr(model, name) for name in dir(model) if name.startswith(PHYSICAL)}
     axes = Rotation.from_quat(model.body_iquat, scalar_first=True).as_matrix()
     found["inertia"] = axes * model.body_inertia[:, None] @ axes.transpose(0, 2, 1)
+    found["geom_axes"] = Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix()
     del found["dof_simplenum"]  # only a hint that the inertia is diagonal
     return found | {"gravity": model.opt.gravity}
 

@@ -24,6 +24,7 @@ COMPILERS = [
 
 PHYSICAL = ("actuator_", "dof_", "jnt_", "tendon_", "pair_", "qpos", "body_mass", "body_ipos")
 PHYSICAL += ("body_invweight0", "geom_size", "geom_pos", "geom_friction", "geom_rbound")
+PHYSICAL += ("geom_solref", "geom_sameframe")
 
 
 def numbers(element, key, default):
@@ -78,6 +79,15 @@ def write(root, name, value, nominal):
         put(element, size=size)
     elif attribute == "friction":
         put(element, friction=[value] * (2 if kind == "pair" else 1))
+    elif attribute == "softness":
+        put(element, solref=[value])
+    elif attribute == "slope":  # where the plane's x axis rises towards its normal
+        level = mujoco.MjModel.from_xml_string(
+            f"<mujoco><worldbody>{ET.tostring(element, 'unicode')}</worldbody></mujoco>"
+        )
+        x, y, z = Rotation.from_quat(level.geom_quat[0], scalar_first=True).as_matrix().T
+        element.attrib.pop("zaxis", None)
+        put(element, xyaxes=[*(np.cos(value) * x + np.sin(value) * z), *y])
     elif attribute == "length":
         put(element, range=[numbers(element, "range", [])[0], value])
     elif attribute == "offset":
@@ -116,6 +126,7 @@ def physics(model):
     found = {name: getattr(model, name) for name in dir(model) if name.startswith(PHYSICAL)}
     axes = Rotation.from_quat(model.body_iquat, scalar_first=True).as_matrix()
     found["inertia"] = axes * model.body_inertia[:, None] @ axes.transpose(0, 2, 1)
+    found["geom_axes"] = Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix()
     # The edits leave the limits of commands alone, since those are the env's actions'.
     del found["actuator_ctrlrange"]
     del found["dof_simplenum"]  # only a hint that the inertia is diagonal
@@ -155,11 +166,13 @@ def test_what_the_text_cannot_set_is_not_offered():
     assert not offered & {
         *("geom.rod.size_1", "geom.beam.size_2", "geom.fitted.size", "tendon.belt.armature"),
         *("actuator.flexor.gear", "actuator.brake.gain", "actuator.smart.resistance"),
+        *("geom.wall.softness", "geom.paint.softness", "geom.rod.slope"),
     }
     assert offered >= {
         *("geom.rod.size", "actuator.extensor.gear", "actuator.brake.kv", "actuator.pid.ki"),
         *("actuator.dc.motorconst", "actuator.smart.kp", "actuator.turn.force_limit"),
         *("actuator.flexor.scale", "actuator.extensor.force", "tendon.track.armature"),
+        *("geom.floor.softness", "pair.rub.softness", "geom.floor.slope", "geom.wall.slope"),
     }
 
 

@@ -65,6 +65,8 @@ class Mjcf(Physics):
     | `body.<name>.inertia` | The largest principal moment at nominal mass. All three scale. |
     | `geom.<name>.size`, `size_1`, `size_2` | Of solid primitives. An inferred inertia follows. |
     | `geom.<name>.friction`, `pair.<name>.friction` | Sliding friction. |
+    | `geom.<name>.softness`, `pair.<name>.softness` | The time constant of a positive `solref`. |
+    | `geom.<name>.slope` | In rad. A fixed plane tilts about its y axis, to rise along its x. |
     | `joint.<name>.damping`, `armature`, `frictionloss`, `stiffness` | Not of free joints. |
     | `joint.<name>.offset` | Added to its `ref`. Stops and springs move with the zero. |
     | `joint.<name>.encoder_bias` | Added to its readings. Stops and springs stay. |

@@ -130,6 +130,12 @@ def _set(fields: BatchFields, target: ModelParameter, value: Array) -> None:
         case "body", "mass":
             fields["body_inertia"][:, index] *= (value / nominal)[:, None]
             fields["body_mass"][:, index] *= value / nominal
+        case kind, "softness":
+            fields[f"{kind}_solref"][:, index, 0] = value
+        case "geom", "slope":  # its quaternion times that of a turn by -slope about y
+            w, x, y, z = level = model.geom_quat[index]
+            cos, sin = np.cos(value / 2), np.sin(value / 2)
+            fields["geom_quat"][:, index] = np.outer(cos, level) + np.outer(sin, [y, z, -w, -x])
         case "geom", attribute, *entry:
             fields[f"geom_{attribute}"][:, index, int(entry[0]) if entry else 0] = value
         case "pair", "friction":

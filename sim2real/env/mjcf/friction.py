@@ -1,6 +1,7 @@
-"""Warnings about ranges of friction that have no effect."""
+"""Warnings about ranges of friction or softness that have no effect."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from sim2real.domain import Space
@@ -13,7 +14,11 @@ from sim2real.env.schema import EnvSchema
 
 
 def friction_warnings(editor: ModelEditor, env: EnvSchema, space: Space) -> list[str]:
-    """A warning for each range of `space` whose friction none of its contacts would use."""
+    """A warning for each range of `space` whose friction none of its contacts would use.
+
+    For softness one contact is enough, since a robot's feet often overrule a floor that its other
+    geoms do not.
+    """
     model, warnings = editor.model, []
     frictions = {name: p for name, p in editor.parameters.items() if p.attribute == "friction"}
     lowest, friction = env.domains(space.named(space.low))[0], model.geom_friction[:, 0].copy()
@@ -21,8 +26,9 @@ def friction_warnings(editor: ModelEditor, env: EnvSchema, space: Space) -> list
         if frictions[name].kind == "geom":
             friction[frictions[name].element] = lowest[env.columns[name]]
     fixed = model.body_weldid[model.geom_bodyid] == 0
-    for each in space:
-        varied = [frictions[k] for k in select(each.name, env.nominal).names if k in frictions]
+    for each, attribute in product(space, ("friction", "softness")):
+        matched = map(editor.parameters.get, select(each.name, env.nominal).names)
+        varied = [p for p in matched if p and p.attribute == attribute]
         geoms = {p.element for p in varied if p.kind == "geom"}
         pairs = {p.element for p in varied if p.kind == "pair"}
         contacts = [
@@ -32,13 +38,18 @@ def friction_warnings(editor: ModelEditor, env: EnvSchema, space: Space) -> list
         ]
         # A robot's geom is meant to touch the ground, and the ground's a robot.
         meant = [c for c in contacts if fixed[c.first] != fixed[c.second] or c.explicit in pairs]
-        causes = [_cause(model, contact, geoms, pairs, friction) for contact in meant or contacts]
-        if causes and all(causes):
+        causes = [
+            _friction_cause(model, contact, geoms, pairs, friction)
+            if attribute == "friction"
+            else _softness_cause(model, contact, geoms, pairs)
+            for contact in meant or contacts
+        ]
+        if any(causes) and (all(causes) or attribute == "softness"):
             warnings.append(f"{each.name} has no effect on {min(filter(None, causes))[1]}")
     return warnings
 
 
-def _cause(
+def _friction_cause(
     model: Any, contact: Pair, geoms: set[int], pairs: set[int], friction: Array
 ) -> tuple[Sequence[float], str] | None:
     """Why a contact ignores the varied `geoms` and `pairs`, after a rank; None if it does not.
@@ -66,4 +77,34 @@ def _cause(
         f"{place} at a friction {extent}, since MuJoCo takes that of the geom with the higher "
         "priority, or else the larger one. Vary both with one pattern, such as geom.*.friction, "
         'or give this geom priority="1".'
+    )
+
+
+def _softness_cause(
+    model: Any, contact: Pair, geoms: set[int], pairs: set[int]
+) -> tuple[Sequence[float], str] | None:
+    """The same for softness.
+
+    A `<pair>` has a `solref` of its own. Any other contact takes that of the geom with the higher
+    priority, or else mixes the two. Unless it does so in series, a negative one wins.
+    """
+    geom, other = contact[:2] if contact.first in geoms else contact[1::-1]
+    ours, theirs = model.geom_priority[[geom, other]]
+    place = f"the softness of contacts with {names(model, 'geom')[other]}"
+    if contact.explicit in pairs:
+        return None
+    if contact.explicit is not None:
+        own = f"pair.{names(model, 'pair')[contact.explicit]}.softness"
+        remedy = (
+            "Vary" if model.pair_solref[contact.explicit, 0] > 0 else "Make it positive, and vary"
+        )
+        return [theirs], f"{place}, since a <pair> has a solref of its own. {remedy} {own}."
+    direct = model.geom_solref[other, 0] <= 0
+    if other in geoms or ours > theirs or (ours == theirs and (model.opt.solmix or not direct)):
+        return None
+    cause = "the higher priority" if theirs > ours else "a negative solref"
+    remedy = "Give" if direct else "Vary both with one pattern, such as geom.*.softness, or give"
+    return [theirs], (
+        f"{place}, since MuJoCo takes that of the geom with {cause}. "
+        f'{remedy} this geom priority="{theirs + 1}".'
     )

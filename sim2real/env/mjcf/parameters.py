@@ -9,6 +9,7 @@ from sim2real.domain import Parameter
 from sim2real.env.mjcf.actuators import gains, kind_of
 from sim2real.env.mjcf.inertia import SIZES
 from sim2real.env.mjcf.model import names
+from sim2real.env.mjcf.pairs import PLANE
 from sim2real.env.mjcf.signals import BALL, HINGE, SLIDE
 
 UNLIMITED = 1e9
@@ -56,12 +57,18 @@ def is_digested(model: Any, each: ModelParameter) -> bool:
     """
     if each.kind != "actuator":
         later = {"joint": ["encoder_bias"], "tendon": ["armature", "frictionloss"]}
+        later |= {"geom": ["softness", "slope"], "pair": ["softness"]}
         return each.attribute not in later.get(each.kind, ())
     kind = kind_of(model, each.element)
     if each.attribute in ("gear", "force_limit"):
         return kind != "orientation"
     affine = kind in ("motor", "position", "velocity", "foreign")
     return affine or (kind, each.attribute) == ("damper", "gain")
+
+
+def is_fixed_plane(model: Any, geom: int) -> bool:
+    """Whether a geom is a plane that no joint moves."""
+    return bool(model.geom_type[geom] == PLANE and model.body_treeid[model.geom_bodyid[geom]] < 0)
 
 
 _Attributes = Iterator[tuple[str, float, str, Literal["> 0", ">= 0", None]]]
@@ -81,12 +88,18 @@ def _body(model: Any, body: int) -> _Attributes:
 def _geom(model: Any, geom: int) -> _Attributes:
     if model.geom_contype[geom] or model.geom_conaffinity[geom]:
         yield "friction", model.geom_friction[geom, 0], "", ">= 0"
+        if model.geom_solref[geom, 0] > 0:
+            yield "softness", model.geom_solref[geom, 0], "s", "> 0"
+    if is_fixed_plane(model, geom):
+        yield "slope", 0.0, "rad", None
     for axis in range(SIZES.get(model.geom_type[geom], 0)):
         yield f"size_{axis}" if axis else "size", model.geom_size[geom, axis], "m", "> 0"
 
 
 def _pair(model: Any, pair: int) -> _Attributes:
     yield "friction", model.pair_friction[pair, 0], "", ">= 0"
+    if model.pair_solref[pair, 0] > 0:
+        yield "softness", model.pair_solref[pair, 0], "s", "> 0"
 
 
 def _joint(model: Any, joint: int) -> _Attributes:

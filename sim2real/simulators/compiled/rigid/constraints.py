@@ -72,13 +72,17 @@ def softness(
     solimp: Sequence[float],
     violation: Value,
     timestep: Value,
+    longer: Value = 0.0,
 ) -> Softness:
-    """The softness of a constraint whose position less its margin is `violation`."""
+    """The softness of a constraint whose position less its margin is `violation`.
+
+    A lane's time constant is `longer` than that of a positive `solref`, in s.
+    """
     near, far = np.clip(np.array(solimp[:2], float), 1e-4, 0.9999).tolist()
     impedance = _impedance(near, far, solimp[2:], abs(violation))
     spring, damper = -solref[0], -solref[1]
     if solref[0] > 0:
-        lag = solref[0] if m.disables("REFSAFE") else maximum(solref[0], 2 * timestep)
+        lag = maximum(solref[0] + longer, 0.0 if m.disables("REFSAFE") else 2 * timestep)
         spring, damper = 1 / (lag * solref[1]) ** 2, 2 / lag
     restoring = -spring / far**2 * impedance * violation
     return Softness(restoring, damper / far, impedance / (1 - impedance))

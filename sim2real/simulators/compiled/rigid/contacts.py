@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import product
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from sim2real.env.mjcf.inertia import BOX, CAPSULE
 from sim2real.env.mjcf.pairs import Pair, colliding
@@ -41,6 +39,8 @@ class _Surfaces(NamedTuple):
     solref: Sequence[float]
     solimp: Sequence[float]
     margin: float
+    longer: Value
+    """What a lane's `softness` adds to the time constant of `solref`."""
 
 
 def plane_contacts(tree: Tree, timestep: Value, on: Value) -> Iterator[tuple[Group, list[Contact]]]:
@@ -51,7 +51,7 @@ def plane_contacts(tree: Tree, timestep: Value, on: Value) -> Iterator[tuple[Gro
     m = tree.model
     for pair in (p for p in colliding(m.nominal) if is_compiled(m.nominal, p.first, p.second)):
         plane, solid, surfaces = tree.geom(pair.first), tree.geom(pair.second), _surfaces(m, pair)
-        normal = la.snapped(plane.axes[:, 2])
+        normal = plane.axes[:, 2]
         size, shape = m.geom_size[pair.second], m.geom_type[pair.second]
         height = normal @ (solid.origin - plane.origin - plane.position) + normal @ solid.position
         # A capsule is a sphere swept along one axis, and a box a point swept along three.
@@ -85,8 +85,8 @@ def _lowest(arms: list[Tensor], normal: Tensor) -> Iterator[Tensor]:
 
 def _directions(normal: Tensor, capsule: Pose | None) -> list[Tensor]:
     """A contact's frame, as MuJoCo lays it. A pyramid's friction depends on that."""
-    along: Any = np.eye(3)[1 if abs(normal[1]) < 0.5 else 2].astype(object)
-    along = capsule.axes[:, 2] if capsule else along
+    by_y = where(abs(normal[1]) < 0.5, 1.0, 0.0)
+    along = capsule.axes[:, 2] if capsule else la.vector([0.0, by_y, 1 - by_y])
     tangent = la.unit(along - la.scaled(normal @ along, normal))
     return [normal, tangent, la.cross(normal, tangent)]
 
@@ -101,7 +101,7 @@ def _constraint(
 ) -> Constraint:
     """A contact's constraint, from the first `condim` of its six `rows`."""
     m, rows = tree.model, rows[: surfaces.condim]
-    soft = softness(m, surfaces.solref, surfaces.solimp, violation, timestep)
+    soft = softness(m, surfaces.solref, surfaces.solimp, violation, timestep, surfaces.longer)
     reference = [-soft.damping * (row @ tree.velocities[body]) for row in rows]
     reference[0] += soft.restoring
     weight, friction = m.body_invweight0[body, 0], surfaces.friction[: len(rows) - 1]
@@ -122,7 +122,8 @@ def _surfaces(m: TracedModel, pair: Pair) -> _Surfaces:
     if (k := pair.explicit) is not None:
         friction = la.vector(maximum(x, 1e-5) for x in m.pair_friction[k])
         solref, solimp = m.pair_solref[k], m.pair_solimp[k]
-        return _Surfaces(m.pair_dim[k], friction, solref, solimp, m.pair_margin[k])
+        longer = m.change("pair_solref", k)[0]
+        return _Surfaces(m.pair_dim[k], friction, solref, solimp, m.pair_margin[k], longer)
     both = [pair.first, pair.second]
     ruling = [geom for geom in both if m.geom_priority[geom] == m.geom_priority[both].max()]
     friction = la.vector(reduce(_FRICTION_MIX[m.opt.fricmix], x) for x in m.geom_friction[ruling].T)
@@ -134,4 +135,5 @@ def _surfaces(m: TracedModel, pair: Pair) -> _Surfaces:
         solref.tolist(),
         m.nominal.geom_solimp[ruling].mean(axis=0).tolist(),
         m.geom_margin[both].sum(),
+        sum(m.change("geom_solref", geom)[0] for geom in ruling) / len(ruling),
     )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim2real.env.mjcf.parameters import is_fixed_plane
 from sim2real.env.mjcf.signals import BALL, FREE, HINGE, SLIDE
 from sim2real.math import Value
 from sim2real.simulators.compiled.rigid import algebra as la
@@ -79,7 +80,10 @@ class Tree:
     def geom(self, geom: int) -> Pose:
         """The pose of a geom."""
         m = self.model
-        return self.frames[m.geom_bodyid[geom]].child(m.geom_pos[geom], m.geom_quat[geom])
+        pose = self.frames[m.geom_bodyid[geom]].child(m.geom_pos[geom], m.geom_quat[geom])
+        if is_fixed_plane(m.nominal, geom):
+            return pose._replace(axes=la.snapped(pose.axes) @ la.rotation(m.tilt(geom)))
+        return pose
 
     def centre(self, body: int) -> Tensor:
         """The centre of mass."""

@@ -11,7 +11,10 @@ from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
 from sim2real.env.definition import engine_values
 from sim2real.env.mjcf.model import quiet
+from sim2real.env.mjcf.parameters import is_fixed_plane
 from sim2real.simulators.compiled.program import Program
+from sim2real.simulators.compiled.rigid import algebra as la
+from sim2real.simulators.compiled.rigid.algebra import Tensor
 
 Entries: TypeAlias = tuple[tuple[str, int], ...]
 """Each is a field of a model, and an index into it when flattened."""
@@ -32,7 +35,10 @@ PER_LANE: dict[str, Any] = {
     "actuator_biasprm": 2,
     "actuator_gear": 0,
 }
-"""The fields that parameters reach, each with the columns in which a zero need not stay one."""
+"""The fields that parameters reach, each with the columns in which a zero need not stay one.
+
+Softness and slope are read through `TracedModel.change` instead.
+"""
 
 CHUNK = 256
 """The models that MuJoCo derives constants for at a time."""
@@ -64,6 +70,22 @@ class TracedModel:
             value = value.astype(object)
         setattr(self, name, value)
         return value
+
+    def change(self, name: str, row: int) -> Tensor:
+        """How far a lane's row of a field is from the nominal one.
+
+        It serves fields of which little varies, so that the rest can stay constant.
+        """
+        nominal = getattr(self.nominal, name)[row].tolist()
+        entries = enumerate(nominal, int(row) * len(nominal))
+        return la.vector(self.code.given("model", name, index) - x for index, x in entries)
+
+    def tilt(self, geom: int) -> Tensor:
+        """The quaternion by which its `slope` turns a geom in its own frame."""
+        if not is_fixed_plane(self.nominal, geom):
+            return la.vector([1.0, 0.0, 0.0, 0.0])
+        w, _, y, _ = la.compose(la.conjugate(self.geom_quat[geom]), self.change("geom_quat", geom))
+        return la.vector([1 + w, 0.0, y, 0.0])
 
     def disables(self, *flags: str) -> bool:
         """Whether any of these is switched off, such as "CONTACT" for `mjDSBL_CONTACT`."""
@@ -101,7 +123,7 @@ class TracedModel:
 
 
 class ModelEntries:
-    """The `PER_LANE` entries in given domains, derived by MuJoCo as for its own simulations."""
+    """The traced entries in given domains, derived by MuJoCo as for its own simulations."""
 
     def __init__(self, env: Env) -> None:
         self._env, self._mjcf, self._lock = env, cast(Mjcf, env.physics), threading.Lock()

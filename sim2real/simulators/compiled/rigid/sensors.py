@@ -182,7 +182,8 @@ class SensorReader:
         if kind == SITE:
             return _Object(m.site_bodyid[index], tree.site(index), m.site_quat[index])
         if kind == GEOM:
-            return _Object(m.geom_bodyid[index], tree.geom(index), m.geom_quat[index])
+            turn = la.compose(m.geom_quat[index], m.tilt(index))
+            return _Object(m.geom_bodyid[index], tree.geom(index), turn)
         frame = tree.frames[index]
         if kind == XBODY:
             return _Object(index, frame, m.body_quat[0])
