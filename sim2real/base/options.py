@@ -1,6 +1,7 @@
 """The base of every table in a study file, and plain messages for what pydantic rejects."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -46,6 +47,25 @@ class Options(BaseModel):
                 if key not in cls.model_fields:
                     raise ValueError(unknown("key", key, cls.model_fields))
         return data
+
+
+@dataclass(frozen=True)
+class Formerly:
+    """Annotates a new option of a method or a learner with the value that acts as before it came.
+
+    With `restarts: Annotated[int, Formerly(0)] = 3`, a stored run that lacks the key goes on with
+    0, and a new run gets 3 or its study's value. It works on the component's own fields, and not
+    on those of a table within it.
+    """
+
+    value: Any
+
+
+def former_values(options: object) -> dict[str, Any]:
+    """The value of each `Formerly` among an object's fields, by the field's name."""
+    fields = type(options).model_fields if isinstance(options, Options) else {}
+    marks = ((key, mark) for key, field in fields.items() for mark in field.metadata)
+    return {key: mark.value for key, mark in marks if isinstance(mark, Formerly)}
 
 
 def undotted(table: Any, is_leaf: Callable[[Any], object]) -> Any:

@@ -32,7 +32,7 @@ def compare(
     study: ResolvedStudy, methods: Sequence[str], seeds: int, folder: Path, show: bool, yes: bool
 ) -> None:
     """See `Study.compare`."""
-    methods = _names(study, methods)
+    study, methods = study.as_begun(folder), _names(study, methods)
     require(1 <= seeds <= MAX_SEEDS, f"seeds must be from 1 to {MAX_SEEDS:,}.")
     require(
         study.file.target.verdict_episodes,

@@ -42,7 +42,10 @@ class ComparisonJob:
 
     @cached_property
     def _study(self) -> ResolvedStudy:
-        return self.shared.changed(self._overrides)
+        """A new seed goes as the method's stored ones began, so that their mean is one method's."""
+        stored = sorted(self.folder.parent.glob(f"{self.method}-seed*/{MANIFEST}"))
+        like = self.folder if not stored or self.folder / MANIFEST in stored else stored[0].parent
+        return self.shared.changed(self._overrides).as_begun(like)
 
     @cached_property
     def _manifest(self) -> Manifest:
@@ -115,7 +118,7 @@ def _run_on_worker(
         for path, data in files.items():
             storage.write_bytes(folder / path, data)
         prior = {"prior": folder / PRIOR_FILE} if PRIOR_FILE in files else {}
-        study = worker.resolve({**overrides, **prior})
+        study = worker.resolve({**overrides, **prior}).as_begun(folder)
         try:
             with study.session() as target:
                 run_method(study, folder, worker.simulator, target, False)

@@ -52,6 +52,7 @@ def evaluate_run(study: ResolvedStudy, run: Run, count: int, yes: bool) -> Evalu
     run.require_intact(MANIFEST, PROGRESS)
     folder, command, before = run.folder, run.summary["command"], run.provenance
     require(command == "run", f"{folder} is from `{command}` and has no policy.")
+    study = study.as_begun(folder)
     manifest = make_manifest(study, "run", folder, stored_engine(study, folder))
     # The run keeps the study that it was trained with, whatever this command has overridden.
     manifest |= {"study": before["study"], "identity": before["identity"] | manifest["identity"]}

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sim2real.base.options import former_values
 from sim2real.base.storage import digest
 from sim2real.errors import require
 from sim2real.inference.recordings import digest_of, split_off
@@ -54,6 +55,7 @@ def identify(
         require(fitted and held_back, f"a split of {split} leaves one side empty. Try 0.25.")
     identity = {"logs": digest_of(fitted)}
     folder = _folder(study, identity, folder_for)
+    study = study.as_begun(folder)
     centre = study.env.domains(study.space.named(study.prior.center))
     judge = partial(judge_on_logs, fitted, centre, study.method.smoothing)
     engine = engine_for(study, folder, judge)
@@ -86,17 +88,33 @@ def _folder(
 ) -> Path:
     """The run's folder. Its default name follows from the logs and the settings, but not `misfit`.
 
-    An older run's name has `misfit` in it too, and is kept if that folder exists.
+    An older run's name has `misfit` in it too, and is kept if that folder exists. No name has the
+    options that are marked `Formerly`, so that the runs from before them are still found.
     """
     part, table = study.parts["method"], merge(study.table, {})
     table.pop("compute", None)
-    if (folder := folder_for(digest([logs, table, part.identity])[:6])).exists():
+    identity = part.identity
+    for role, each in study.parts.items():
+        for key in former_values(each.instance):
+            identity.pop(f"{role}.{each.name}.{key}", None)
+            _remove(table, role, each.name, key)
+    if (folder := folder_for(digest([logs, table, identity])[:6])).exists():
         return folder
     methods, key = table.get("method", {}), f"method.{part.name}.misfit"
     if methods.get(part.name, {}).pop("misfit", None) and not methods[part.name]:
         del methods[part.name]
-    identity = {k: Windowing().misfit if k == key else v for k, v in part.identity.items()}
+    identity = {k: Windowing().misfit if k == key else v for k, v in identity.items()}
     return folder_for(digest([logs, table, identity])[:6])
+
+
+def _remove(table: dict[str, Any], key: str, *below: str) -> None:
+    """Remove a nested key if it is there, with the tables that held nothing else."""
+    if table.get(key) and below:
+        _remove(table[key], *below)
+        if not table[key]:
+            del table[key]
+    elif not below:
+        table.pop(key, None)
 
 
 def _validate(

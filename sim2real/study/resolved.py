@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sim2real.base.options import parse
+from sim2real.base.options import former_values, parse
 from sim2real.domain import Range, Space, Uniform
 from sim2real.env import Env, load_env
 from sim2real.env.fingerprint import fingerprint
@@ -19,6 +21,7 @@ from sim2real.methods.npdr import InferenceLoop
 from sim2real.preflight.probes import check_task
 from sim2real.runs import open_run
 from sim2real.runs.damage import PRIOR_FILE
+from sim2real.runs.folder import MANIFEST, read_manifest
 from sim2real.simulators import Simulator, simulator_for
 from sim2real.simulators.engines import check_wanted
 from sim2real.study.components import Component, choose, wrap
@@ -97,6 +100,35 @@ class ResolvedStudy:
         kept = {role: self.parts[role] for role in ("learner", "target")}
         given, loaded = self.given | {"method": method}, (self.env, self.fingerprint)
         return ResolvedStudy(merge(self.table, overrides), self.base, given, loaded, kept)
+
+    def as_begun(self, folder: Path) -> ResolvedStudy:
+        """The study with which the run in `folder` goes on, or this one if there is none.
+
+        An option that is newer than the run takes its `Formerly` value, and stays out of the run's
+        manifest. If the study sets it to another value, a warning says so.
+        """
+        began = read_manifest(folder)["study"] if (folder / MANIFEST).is_file() else {}
+        parts, overrides = dict(self.parts), {}
+        for role, part in self.parts.items():
+            if began.get(role, {}).get("name") != part.name:
+                continue
+            newer = part.options.keys() - began[role].get(part.name, {}).keys()
+            values = {k: v for k, v in former_values(part.instance).items() if k in newer}
+            for key, value in values.items():
+                overrides[place := f"{role}.{part.name}.{key}"] = value
+                if key in part.instance.model_fields_set and part.options[key] != value:
+                    logging.getLogger("sim2real").warning(
+                        f"{folder} began before {place} existed, and goes on without it. "
+                        "To use it, choose a new folder with --out."
+                    )
+            if values:
+                options = {k: v for k, v in part.options.items() if k not in values}
+                instance = part.instance.model_copy(update=values)
+                parts[role] = replace(part, instance=instance, options=options)
+        if not overrides:
+            return self
+        given, loaded = {k: parts[k].instance for k in self.given}, (self.env, self.fingerprint)
+        return ResolvedStudy(merge(self.table, overrides), self.base, given, loaded, parts)
 
     @property
     def baseline(self) -> bool:

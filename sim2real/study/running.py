@@ -27,6 +27,7 @@ from sim2real.targets.session import DirectSession, TargetSession
 
 def run(study: ResolvedStudy, folder: Path, show: bool, yes: bool) -> None:
     """See `Study.run`."""
+    study = study.as_begun(folder)
     study.check_sources(folder)
     manifest = run_manifest(study, folder)
     assert manifest["engine"]
