@@ -233,11 +233,9 @@ class Collector:
 
     def _read(self, kind: str) -> Array:
         """A copy of the stepper's `privileged` or `terms`. It has them only if the env does."""
-        return (
-            np.array(getattr(self._stepper, kind), float)
-            if getattr(self._env, kind, ())
-            else self._none
-        )
+        if not getattr(self._env, kind):
+            return self._none
+        return np.array(getattr(self._stepper, kind), float)
 
     def _restart(self, lanes: NDArray[np.intp]) -> None:
         if not len(lanes):

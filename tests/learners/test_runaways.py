@@ -48,7 +48,7 @@ def trained(size, end, options, start=None):
 
 
 @pytest.mark.parametrize("options", [{}, {"history": 2}, {"memory": 4}])
-@pytest.mark.parametrize("end", [7, 22], ids=["first batch", "later"])
+@pytest.mark.parametrize("end", [7, 30], ids=["first batch", "later"])
 def test_what_is_learnt_does_not_depend_on_how_far_a_lane_ran_away(options, end):
     small, huge = (trained(size, end, options).state for size in (1e4, -1e200))
     assert all(np.isfinite(each).all() for each in huge.values())

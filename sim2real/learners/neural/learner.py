@@ -264,9 +264,7 @@ class Gradient(GradientOptions):
                     state = trainer.state()
                 if stop or (self.stop_at is not None and validation.best.score >= self.stop_at):
                     break
-        by_name = dict(
-            zip(getattr(spec.simulator.env, "terms", ()), np.transpose(terms), strict=True)
-        )
+        by_name = dict(zip(spec.simulator.env.terms, np.transpose(terms), strict=True))
         # Where no checkpoint has beaten the start, the learning still goes on from the last update.
         state = state or trainer.state()
         return replace(validation.best, curve=np.array(curve), terms=by_name, state=state)

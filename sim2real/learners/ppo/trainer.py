@@ -39,7 +39,7 @@ class PPOTrainer:
     def __init__(self, options: PPOOptions, spec: TrainingSpec) -> None:
         self._options, self._warm, env = options, spec.warm, spec.simulator.env
         self._parameters = len(spec.distribution.space) if options.privileged else 0
-        true = len(getattr(env, "privileged", ()))
+        true = len(env.privileged)
         sigma = options.warm_sigma if spec.warm else options.sigma
         self.agent = agent = new_agent(options, spec, self._parameters + true, sigma)
         self.policy = agent.policy
