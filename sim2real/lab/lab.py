@@ -95,7 +95,8 @@ class Lab:
         Args:
             name: The step is `<name>/train`.
             distribution: What each simulation's parameters are drawn from.
-            start: A policy to go on from, or None to start from scratch.
+            start: A policy to go on from, or None to start from scratch. If a training of this
+                run gave it, PPO also goes on with that critic, noise and optimiser.
             retries: The most further trainings from scratch while the learner stays under its
                 threshold. The best is kept.
 

@@ -13,6 +13,8 @@ from sim2real.networks.activations import ACTIVATIONS, LINEAR, ActivationFunctio
 from sim2real.networks.backend import Layer
 from sim2real.networks.forward import feedforward
 
+RELU, ELU = ACTIVATIONS["relu"], ACTIVATIONS["elu"]
+
 
 class Backprop:
     """One pass of (n, inputs) `x` through `layers`, with the `activation` after all but the last.
@@ -25,7 +27,7 @@ class Backprop:
     """
 
     def __init__(self, layers: Sequence[Layer], activation: str, x: NDArray[Any]) -> None:
-        self._layers, self._activation = layers, activation
+        self._layers, self._activation = layers, ACTIVATIONS[activation]
         self.inputs: list[NDArray[Any]] = []
         self.outputs: NDArray[Any] = feedforward(self, x, layers, activation)
 
@@ -33,8 +35,14 @@ class Backprop:
         self.inputs.append(x)
         y = x @ layer[0]
         y += layer[1]
-        if activation is ACTIVATIONS["relu"]:  # in a third of the time of NumPy's `maximum`
+        # NumPy's `maximum` and `minimum` against a number take three times as long as `clip`.
+        if activation is RELU:
             return y.clip(0, np.inf, out=y)
+        if activation is ELU:
+            below = y.clip(-np.inf, 0)
+            np.exp(below, out=below)
+            below -= 1
+            return np.maximum(y, below, out=y)
         return activation.function(y)
 
     def backward(self, gradient: NDArray[Any], into: Sequence[Layer]) -> None:
@@ -45,4 +53,11 @@ class Backprop:
             np.matmul(ones, gradient, out=of_bias)
             if depth:
                 gradient = np.dot(gradient, self._layers[depth][0].T)
-                gradient *= ACTIVATIONS[self._activation].slope(self.inputs[depth])
+                gradient *= self._slope(self.inputs[depth])
+
+    def _slope(self, y: NDArray[Any]) -> Any:
+        if self._activation is not ELU:
+            return self._activation.slope(y)
+        slope = y.clip(-np.inf, 0)
+        slope += 1
+        return slope
