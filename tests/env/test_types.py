@@ -31,8 +31,8 @@ def test_every_field_refuses_a_wrong_type(sound, wrong):
             replace(sound, **{key: wrong})
 
 
-@pytest.mark.parametrize("every", [(2, 5), "2", np.inf])
-def test_the_time_between_draws_is_one_number(every):
+@pytest.mark.parametrize("every", [(5, 2), "2", np.inf])
+def test_the_time_between_draws_is_a_number_or_a_range(every):
     with pytest.raises(InputError, match=r"every of goal must be .*number"):
         Input("goal", (0, 1), every=every)
 

@@ -31,6 +31,9 @@ class Walker:
         self.x = self.x + commands["u"]
         yield [("x", [self.x])]
 
+    def truth(self):
+        return {}
+
     def watched(self):
         return [self.x]
 
@@ -40,6 +43,8 @@ class Walker:
 
 class WalkingRobot:
     """The same plant as a robot of the control loop."""
+
+    truth = None
 
     def __init__(self):
         self.signals, self.commands, self.sent = at_rest(ENV, [0.0]), {"u": 0.0}, []
