@@ -4,7 +4,7 @@ Windows hide what acts slowly, such as a servo's friction. But a robot that is u
 or free to drift leaves its log in a long replay, whatever the parameters.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,7 @@ LONGEST = 40
 """A whole log is restarted after so many windows, so that its parts can run side by side."""
 
 FORGOTTEN = 0.3
-"""A start is forgotten if at most this share of a change in it is left in the second window."""
+"""A start is forgotten if at most this share of a change in it is left after one window."""
 
 MOST_DRIFT = 5.0
 """The most by which the error of whole logs may exceed that of windows."""
@@ -66,10 +66,23 @@ def forgets_its_start(residuals: ReplayResiduals, whole: ReplayResiduals, point:
     windows = replace(residuals.windows.at_most(16), domain=residuals.domains(point))
     points, columns = windows.lengths.max(), compared(windows.simulator.env)
     windows = replace(windows, lengths=np.full(len(windows), 2 * points))
-    moved = windows.starts.copy()
-    moved[:, columns] += residuals.scale
-    change = windows.replay(windows.domain, moved) - windows.replay(windows.domain)
-    left = np.abs(change[0, :, -points:][..., columns]).max(axis=1) / residuals.scale
-    if not np.median(left, axis=0).max() < FORGOTTEN:
+
+    def second_window(starts: Array) -> Array:
+        return windows.replay(windows.domain, starts)[0, :, -points:]
+
+    if not change_fades(second_window, windows.starts, columns, residuals.scale):
         return False
     return whole.error(point) < MOST_DRIFT * residuals.error(point)
+
+
+def change_fades(
+    later: Callable[[Array], Array], starts: Array, columns: Sequence[int], change: Array
+) -> bool:
+    """Whether a `change` in some `columns` of the (..., states) `starts` fades in most replays.
+
+    `later(starts)` gives the (replays, steps, states) in which it must be `FORGOTTEN`.
+    """
+    moved = starts.copy()
+    moved[..., columns] += change
+    left = np.abs(later(moved) - later(starts))[..., columns].max(axis=1)
+    return bool(np.all(np.median(left, axis=0) <= FORGOTTEN * change))

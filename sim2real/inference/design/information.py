@@ -10,7 +10,7 @@ from sim2real.domain import Distribution
 from sim2real.domain.space import Array
 from sim2real.errors import require
 from sim2real.inference.design.draws import Draws
-from sim2real.inference.horizon import FORGOTTEN
+from sim2real.inference.horizon import change_fades
 from sim2real.logs.signals import needed_states
 from sim2real.policies.chirp import CHIRP_AMPLITUDE, chirp
 from sim2real.simulators import Simulator
@@ -128,10 +128,12 @@ def _forgets_its_start(draws: Draws, columns: list[int], steps: int) -> bool:
     """Whether, under a chirp, a change in these states of the start fades within so many steps."""
     env = draws.simulator.env
     motion = chirp(env, CHIRP_AMPLITUDE, 0).commands(env)[None]
-    plain, start = draws.states(motion), draws.start.copy()
-    start[columns] += (change := np.median(plain[:, 0].std(axis=1), axis=0)[columns])
-    left = abs(replace(draws, start=start).states(motion) - plain)[:, 0, steps:][..., columns]
-    return bool(np.all(np.median(left.max(axis=1), axis=0) <= FORGOTTEN * change))
+    typical = np.median(draws.states(motion)[:, 0].std(axis=1), axis=0)[columns]
+
+    def later(start: Array) -> Array:
+        return replace(draws, start=start).states(motion)[:, 0, steps:]
+
+    return change_fades(later, draws.start, columns, typical)
 
 
 def _deviation(draws: Draws, state: str) -> Array:
