@@ -115,9 +115,9 @@ def fit_parameters(
         found = refine(lab.step)
         point = lab.step(f"{name}/fit", lambda _: {"point": found})["point"]
     residuals = plain.with_shooting(point).without_outliers(point)
-    misfit = check_misfit(
-        residuals, point, recordings, prior, options, partial(lab.step, f"{name}/suspects")
-    )
+    suspects = f"{name}/suspects"
+    step, progress = partial(lab.step, suspects), partial(lab.show_progress, suspects)
+    misfit = check_misfit(residuals, point, recordings, prior, options, step, progress)
     return Fit(recordings, options, residuals, point, misfit)
 
 

@@ -21,6 +21,9 @@ from sim2real.runs.summary import LogFit
 MOST_SUSPECTS, REFITTED = 64, 3
 """The most changes of sign or unit to try, and how many of the likeliest get a fit of their own."""
 
+REFIT_COST = 10
+"""Such a fit takes about as long as trying so many changes."""
+
 MOST_NAMED = 3
 
 _MISTAKEN_UNITS = {"rad": ("deg", "degrees", np.pi / 180), "m": ("mm", "millimetres", 1e-3)}
@@ -51,11 +54,12 @@ def check_misfit(
     prior: Distribution,
     options: Windowing,
     step: Callable[[Callable[[int], Suspect]], Suspect],
+    progress: Callable[[float, float], object],
 ) -> Misfit:
     """Which recordings the `fit` explains, and if it fails on any, which sign or unit would not.
 
     It is a misfit if it fails on most of them, or if such a change explains those that it fails on.
-    The search for one goes through `step`, and does not depend on the threshold.
+    The search for one goes through `step`, tells its `progress`, and ignores the threshold.
     """
     env, limit = residuals.windows.simulator.env, options.misfit
     ours, nominal = _shares(residuals, fit, len(recordings))
@@ -78,7 +82,7 @@ def check_misfit(
         f"error is {ours[worst]:.0%} of that of predicting no motion, and the nominal model's is "
         f"{nominal[worst]:.0%}."
     )
-    found = step(lambda _: _best_suspect(residuals, fit, recordings, prior, options))
+    found = step(lambda _: _best_suspect(residuals, fit, recordings, prior, options, progress))
     opening = f"Misfit: no parameter set explains the logs, so do not trust these values. {figures}"
     if found["before"] > limit and found["after"] <= min(limit, found["before"] / 2):
         text = f"{opening} {found['text']} That brings the error down to {found['after']:.0%}."
@@ -129,6 +133,7 @@ def _best_suspect(
     recordings: Sequence[Recording],
     prior: Distribution,
     options: Windowing,
+    progress: Callable[[float, float], object],
 ) -> Suspect:
     """Try each change on all logs and on each of the worst alone, and refit for the likeliest."""
     simulator, count = residuals.windows.simulator, len(recordings)
@@ -137,7 +142,10 @@ def _best_suspect(
     worst = np.argsort(-shares[0].max(axis=1))[: min(MOST_NAMED, len(fitted)) * (count > 1)]
     few, trials = options.model_copy(update={"max_windows": 60}), []
     groups: list[Sequence[int]] = [range(count), *([int(i)] for i in worst)]
-    for suspect, group in product(islice(_suspects(simulator.env), MOST_SUSPECTS), groups):
+    changes = list(product(islice(_suspects(simulator.env), MOST_SUSPECTS), groups))
+    total = len(changes) + REFITTED * REFIT_COST
+    for done, (suspect, group) in enumerate(changes):
+        progress(done, total)
         factors = {s.name: suspect[2].get(s.rate_of or "", 1.0) for s in simulator.env.states}
         logs = [
             _scaled(r, factors | suspect[2]) if i in group else r for i, r in enumerate(recordings)
@@ -147,6 +155,7 @@ def _best_suspect(
         trials.append((costs.min() / other.windows.inside.sum(), suspect, group, other))
     found: list[tuple[float, Suspect]] = []
     for _, (cause, remedy, _), group, other in sorted(trials, key=lambda t: t[0])[:REFITTED]:
+        progress(len(trials) + len(found) * REFIT_COST, total)
         point = multistart_fit(replace(other, reach=residuals.reach), prior, 0, starts=2)
         after = _badness(*_shares(other.with_shooting(point), point, count)).max(axis=1)
         text = f"It seems that {cause}. Under [logs.columns], {remedy}."

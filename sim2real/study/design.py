@@ -64,7 +64,10 @@ def designed(
         if show:
             say(f"Designing motion {k + 1} of {min(count, MOST_MOTIONS)}.")
         limits = Limits(simulator, prior, bounds, seed)
-        motion = design_motion(simulator, prior, limits, motions, amplitude, generations, seed)
+        progress = partial(context.progress.count, f"{batch}/design-{k}")
+        motion = design_motion(
+            simulator, prior, limits, motions, amplitude, generations, seed, progress
+        )
         return {"commands": motion, "states": limits.spread(motion), "cautions": limits.cautions}
 
     cautions: list[str] = []

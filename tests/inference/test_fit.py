@@ -113,6 +113,12 @@ def test_one_slow_log_is_named_and_does_not_condemn_the_rest(study, tmp_path):
     assert s["parameters"]["gain"]["estimate"] == pytest.approx(GAIN, rel=0.01)
 
 
+def test_the_search_for_a_flipped_sign_shows_progress(study, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "QUIET", 0)
+    study().identify(lagging().assign(u=lambda log: -log.u), (), tmp_path)
+    assert "logs/suspects: 3% done, up to" in capsys.readouterr().err
+
+
 def test_a_threshold_changes_without_a_new_fit(study, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = lagging(noise=0.02)

@@ -14,6 +14,7 @@ from sim2real.base import display
 from sim2real.cli import main
 from sim2real.errors import Aborted
 from sim2real.methods import NPDR
+from sim2real.runs import progress
 from sim2real.study import design
 from sim2real.targets.robot import operator
 
@@ -56,6 +57,12 @@ def test_a_resumed_recording_plays_its_stored_motions_and_adds_others(
     capsys.readouterr()  # with nothing left to run, limits may change and nothing is shown
     Study.load(LAG, target=Counting()).record("designed", 3, tmp_path)
     assert "Expected" not in capsys.readouterr().err
+
+
+def test_a_long_search_says_how_far_it_is(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "QUIET", 0)
+    Study.load(LAG, LIMITED, target=Counting()).record("designed", 1, tmp_path)
+    assert "record/design-0: 50% done, up to" in capsys.readouterr().err
 
 
 def test_an_operator_sees_the_design_before_the_question(tmp_path, monkeypatch):

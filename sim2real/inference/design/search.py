@@ -1,6 +1,6 @@
 """The search for a motion: add wavelets to it, and keep each that is safe and tells more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -40,6 +40,7 @@ def design_motion(
     amplitude: float,
     generations: int,
     seed: int,
+    progress: Callable[[float, float], object] = lambda done, total: None,
 ) -> Array:
     """The (steps, actions) commands that best complement the `earlier` motions.
 
@@ -60,6 +61,7 @@ def design_motion(
     best = np.zeros((simulator.env.steps, len(simulator.env.actions)))
     safe = best, (least := costs(shape.commands(best[None]))[0])
     for left in reversed(range(generations)):
+        progress(generations - left - 1, generations)
         trials, unsafe = shape.varied(best, rng), np.arange(CANDIDATES)
         for _ in range(HALVINGS):
             if len(unsafe):
