@@ -1,10 +1,11 @@
 """A bus servo, such as a Dynamixel or a Feetech: its firmware, its motor and its gearbox."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+from sim2real.actuators.position import PositionActuator
 from sim2real.actuators.settings import Setting, current, declared
 from sim2real.base.fields import check_fields
 from sim2real.domain import Parameter
@@ -104,6 +105,15 @@ class BusServo(ActuatorModel):
     def joint(self, p: Names, prefix: str = "") -> dict[str, Value]:
         own = {"armature": "armature", "damping": "damping", "frictionloss": "friction"}
         return {attribute: p[prefix + name] for attribute, name in own.items()}
+
+    def as_position_actuator(self, p: Mapping[str, float]) -> PositionActuator | None:
+        """Its firmware and motor at these parameters, or None if they follow the env's signals."""
+        if not {"kp", "kd", "voltage"} <= p.keys():
+            return None
+        per_volt = p["torque_constant"] / p["resistance"]
+        stall, back_emf = per_volt * p["voltage"], per_volt * p["torque_constant"]
+        holds = "kp", "kd", "voltage", "torque_constant", "resistance", "friction"
+        return PositionActuator(stall * p["kp"], stall * p["kd"], stall, back_emf, holds)
 
     def drive(
         self,

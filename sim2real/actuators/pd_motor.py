@@ -1,9 +1,10 @@
 """PD control of a motor with a torque-speed limit, as in the legs of a quadruped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sim2real.actuators.position import PositionActuator
 from sim2real.actuators.settings import Setting, current, declared
 from sim2real.base.fields import check_fields
 from sim2real.domain import Parameter
@@ -53,6 +54,12 @@ class PdMotor(ActuatorModel):
 
     def parameters(self, prefix: str = "") -> list[Parameter]:
         return declared(self, UNITS, ("max_torque", "max_speed", "stall_torque"), prefix)
+
+    def as_position_actuator(self, p: Mapping[str, float]) -> PositionActuator | None:
+        """Its gains and limit at these parameters, or None if they follow the env's signals."""
+        if not {"kp", "kd"} <= p.keys():
+            return None
+        return PositionActuator(p["kp"], p["kd"], p["max_torque"], 0.0, ("kp", "kd", "max_torque"))
 
     def drive(
         self,

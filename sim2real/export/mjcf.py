@@ -139,6 +139,32 @@ def _delay_controls(spec: Any, delay: float, timestep: float) -> None:
         actuator.nsample = max(actuator.nsample, ceil(delay / timestep) + 1)
 
 
+def with_position_actuators(xml: str, gains: Mapping[int, Any], commanded: Any) -> str:
+    """The result of `to_xml`, with the motors of actuator models turned into position actuators.
+
+    Args:
+        xml: The model's text.
+        gains: By the index of an actuator, its `kp`, `kv` and `force_limit`, and the `damping` that
+            its joint gains.
+        commanded: The `MjModel` whose keyframes hold the position targets.
+    """
+    with compiling("the model with the estimate", "Export the distribution instead."):
+        spec = parse(xml)
+        for index, each in gains.items():
+            actuator, control = spec.actuators[index], commanded.actuator_ctrladr[index]
+            actuator.set_to_position(kp=each.kp, kv=each.kv)
+            actuator.ctrllimited = int(commanded.actuator_ctrllimited[control])
+            actuator.forcelimited = True
+            actuator.forcerange = [-each.force_limit, each.force_limit]
+            spec.joint(actuator.target).damping[0] += each.damping
+            for key, targets in zip(spec.keys, commanded.key_ctrl, strict=False):
+                if control < len(key.ctrl):
+                    key.ctrl[control] = targets[control]
+        spec.compile()
+        spec.compiler.savecompiled = spec.compiler.savecanonical = False
+        return str(spec.to_xml())
+
+
 def relative_to(folder: Path, xml: str) -> str:
     """The result of `to_xml`, with relative paths to the assets that are inside `folder`."""
     folder = folder.resolve()

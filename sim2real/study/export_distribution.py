@@ -19,6 +19,7 @@ from sim2real.runs.damage import PRIOR_FILE
 from sim2real.runs.summary import ParameterEstimate
 from sim2real.study.answer import Answered
 from sim2real.study.answer_samples import answer_samples
+from sim2real.study.export_servos import ExportedServos
 
 FORMAT = "sim2real distribution 1"
 
@@ -50,7 +51,8 @@ class DistributionFile(TypedDict):
     correlations. There are up to 4,000 rows, and one where `low` equals `high` throughout."""
     resolved_samples: dict[str, list[float]] | None
     """The same rows with patterns, factors and the tie resolved: a column of absolute values for
-    each single parameter that they set. Null if the env cannot be loaded."""
+    each single parameter that they set. Actuator models also give the gains and the joint damping
+    that they have in an exported MJCF. Null if the env cannot be loaded."""
 
 
 def export_distribution(source: Run | str | Path, out: str | Path) -> DistributionFile:
@@ -103,11 +105,13 @@ def export_distribution(source: Run | str | Path, out: str | Path) -> Distributi
 
 
 def _resolved(env: Env, samples: Mapping[str, Array]) -> dict[str, list[float]]:
-    """The columns of the parameters that `samples` select, and of all that the tie sets."""
+    """The columns of the parameters that `samples` select, and of all that follow from them."""
     values = engine_values(env, env.domains(samples))
     varied = {each for name in samples for each in select(name, env.nominal).names}
     varied |= {*env.graphs["tie"].outputs} if "tie" in env.graphs else set()
-    return {name: np.asarray(values[name]).tolist() for name in values if name in varied}
+    columns = {name: values[name] for name in values if name in varied}
+    columns |= ExportedServos.of(env, values).written
+    return {name: np.asarray(column).tolist() for name, column in columns.items()}
 
 
 def _is_export(data: bytes) -> bool:

@@ -15,6 +15,7 @@ from sim2real.errors import InputError, require
 from sim2real.export import mjcf
 from sim2real.runs import Run
 from sim2real.study.answer import Answered
+from sim2real.study.export_servos import ExportedServos
 
 _MARK = re.compile(rb"<!-- sim2real export (\w+)\n(.*)", re.DOTALL)
 """An export starts with the digest of its rest, so that an edited one is not replaced."""
@@ -66,7 +67,9 @@ def export_model(source: Run | str | Path, out: str | Path) -> ModelExport:
     values = {name: float(column[0]) for name, column in columns.items()}
     own = {name: each.parameter.nominal for name, each in editor.parameters.items()}
     written = {name: x for name, x in values.items() if x != own.get(name, x)}
-    obstacle = _delay_obstacle(env, editor, values["action_delay"])
+    servos = ExportedServos.of(env, values)
+    written |= {name: x for name, x in servos.written.items() if x != own.get(name)}
+    obstacle = _delay_obstacle(env, editor, servos, values["action_delay"])
     if values["action_delay"] and not obstacle:
         written["action_delay"] = values["action_delay"]
     model = mjcf.edited_model(editor, columns)
@@ -76,14 +79,17 @@ def export_model(source: Run | str | Path, out: str | Path) -> ModelExport:
     warnings = answer.warnings + answer.changes(env)
     if apart := mjcf.differences(model, xml):
         warnings.append(f"The file differs from the simulated model in {', '.join(apart)}.")
-    lost = _homeless(env, {k: x for k, x in values.items() if k not in own | written})
+    if isinstance(env.physics, Mjcf) and servos.actuators:
+        xml = mjcf.with_position_actuators(xml, servos.actuators, env.physics.servos.commanded)
+    held = {*own, *written, *servos.held}
+    lost = _homeless(env, {k: x for k, x in values.items() if k not in held})
     result: ModelExport = {
         "file": str(file),
         "parameters_kind": answer.kind,
         "describes_robot": answer.kind != "training",
         "written": written,
         "not_written": lost,
-        "left_out": _left_out(env, editor, written, lost, obstacle),
+        "left_out": _left_out(env, editor, servos, written, lost, obstacle),
         "warnings": warnings,
     }
     storage.write_bytes(file, _marked(mjcf.relative_to(file.parent, xml), result))
@@ -112,10 +118,12 @@ def _check_place(file: Path, origin: Path | str) -> None:
     require(file.suffix == ".xml", f"MuJoCo takes only .xml for MJCF, so {file} must end in that.")
 
 
-def _delay_obstacle(env: Env, editor: ModelEditor, delay: float) -> str | None:
+def _delay_obstacle(
+    env: Env, editor: ModelEditor, servos: ExportedServos, delay: float
+) -> str | None:
     """Why MuJoCo's own delay of controls cannot stand for the env's, if it cannot."""
     timestep = editor.model.opt.timestep
-    if not isinstance(env.physics, Mjcf) or "law" in env.graphs:
+    if not isinstance(env.physics, Mjcf) or env.physics.law or servos.motors:
         return "the env's actions are not the model's controls"
     if editor.model.actuator_delay.any():
         return "the model has delays of its own, to which it adds"
@@ -138,13 +146,14 @@ def _homeless(env: Env, values: dict[str, float]) -> dict[str, float]:
 def _left_out(
     env: Env,
     editor: ModelEditor,
+    servos: ExportedServos,
     written: dict[str, float],
     lost: dict[str, float],
     obstacle: str | None,
 ) -> list[str]:
     units = {each.name: each.unit for each in env.all_parameters}
     signal_path = {each.name for each in env.all_parameters[len(env.parameters) :]}
-    shown = {name: f"{name} = {x:.4g} {units.get(name, '')}".strip() for name, x in lost.items()}
+    shown = _folded({name: f"{x:.4g} {units.get(name, '')}".strip() for name, x in lost.items()})
     lines, timestep = [], env.dt / env.substeps
     if delay := shown.pop("action_delay", None):
         lines.append(f"{delay}, since {obstacle}. Delay the commands yourself.")
@@ -155,10 +164,21 @@ def _left_out(
         )
     if errors := [text for name, text in shown.items() if name in signal_path]:
         lines.append(f"Noise, encoder steps and the velocity filter: {', '.join(errors)}.")
-    if "law" in env.graphs:
+    if isinstance(env.physics, Mjcf) and env.physics.law:
         lines.append(
-            "The env's law and any actuator models. The file takes the controls that they compute, "
-            "such as torques, and not the env's actions."
+            "The env's law. The file takes the controls that it computes, such as torques, and not "
+            "the env's actions."
+        )
+    if servos.motors:
+        lines.append(
+            f"The actuator models of {', '.join(servos.motors)}. The file takes torques for these "
+            "joints, and not position targets."
+        )
+    if servos.actuators:
+        lines.append(
+            "The rest of the actuator models, which became position actuators: friction that "
+            "varies, supply resistance, backlash, a PD motor's torque-speed line and the torque "
+            "switch. Replay a log in the file to see what that costs."
         )
     if isinstance(env.physics, Gym):
         lines.append(f"The code of {env.physics.id}. Give it the file's absolute path as xml_file.")
@@ -172,6 +192,17 @@ def _left_out(
             "range and springref are shifted, and qpos is what the encoder reads."
         )
     return lines
+
+
+def _folded(texts: dict[str, str]) -> dict[str, str]:
+    """Each as `name = text`. Servos that agree on a parameter share one pattern."""
+    patterns = {name: re.sub(r"^servo\..+\.", "servo.*.", name) for name in texts}
+    found = {}
+    for name, text in texts.items():
+        alike = [texts[other] for other in texts if patterns[other] == patterns[name]]
+        key = patterns[name] if len(alike) > 1 == len(set(alike)) else name
+        found[key] = f"{key} = {text}"
+    return found
 
 
 def _marked(xml: str, result: ModelExport) -> bytes:

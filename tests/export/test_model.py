@@ -16,7 +16,7 @@ from mujoco.batch import Batch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from sim2real import InputError, Mjcf, export_model, load_env, new_env
+from sim2real import InputError, Mjcf, export_distribution, export_model, load_env, new_env
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.mjcf.model import quiet
 from sim2real.export import mjcf
@@ -318,3 +318,55 @@ def test_a_run_without_a_model_or_an_estimate_is_refused(tmp_path, run, cause):
     with pytest.raises(InputError, match=cause):
         export_model(FIXTURES / f"{run}-format-1", tmp_path / "out.xml")
     assert not list(tmp_path.iterdir())
+
+
+MOTOR_ARM = """<mujoco><compiler autolimits="false"/><option timestep="0.002"/>
+<default><default class="drive"><motor gear="3" ctrllimited="true" ctrlrange="-.1 .1"/></default>
+</default><worldbody><body><joint name="a" axis="0 1 0" limited="true" range="-170 170"/>
+<geom type="capsule" fromto="0 0 0 0 0 -.3" size=".02"/>
+<body pos="0 0 -.3"><joint name="b" axis="0 1 0" limited="true" range="-170 170"/>
+<geom size=".04" pos="0 0 -.1"/></body></body></worldbody>
+<actuator><motor class="drive" joint="a"/><motor class="drive" joint="b"/></actuator>
+<keyframe><key qpos=".3 .4" ctrl=".05 .05"/></keyframe></mujoco>"""
+BUS = (
+    "BusServo(kp=5, kd=.1, voltage=7, torque_constant=1.2, resistance=3, armature=.03, damping=.1)"
+)
+PD = "PdMotor(kp=4, kd=.2, max_torque=1, max_speed=1e9)"
+
+
+def servo_export(folder, actuators, estimate):
+    (folder / "arm.xml").write_text(MOTOR_ARM)
+    model = f"Mjcf('arm.xml', actuators={actuators})"
+    env = f"Env(dynamics={model}, rate=50, steps=20, reward=lambda s: 0)"
+    run = make_run(folder, estimate, f"None\nfrom sim2real.actuators import *\nenv = {env}")
+    return export_model(run, folder / "out.xml")
+
+
+@pytest.mark.parametrize(
+    ("model", "estimate"),
+    [
+        (BUS, {"servo.*.torque_constant": 0.9, "servo.*.friction": 0.05, "servo.b.kp": 2.0}),
+        (PD, {"servo.*.max_torque": 0.6, "servo.a.kp": 2.0, "action_delay": 0.01}),
+    ],
+    ids=["bus", "pd"],
+)
+def test_actuator_models_become_position_actuators_that_move_alike(tmp_path, model, estimate):
+    found = servo_export(tmp_path, model, estimate)
+    # MuJoCo integrates a joint's damping implicitly, and the model's back-EMF is explicit.
+    tolerance = 3e-3 if model == BUS else 1e-7
+    assert_moves_as_simulated(found["file"], load_env(tmp_path), estimate, tolerance)
+    assert not found["warnings"] and not {"servo.a.kp", "action_delay"} & {*found["not_written"]}
+    plain = mujoco.MjModel.from_xml_path(found["file"])
+    assert plain.key_ctrl.tolist() == [[0.3, 0.4]]
+    rows = export_distribution(tmp_path / "run", tmp_path / "out.json")["resolved_samples"]
+    assert rows["joint.a.damping"] == pytest.approx(plain.dof_damping[:1])
+    assert rows["actuator.a.kp"] == pytest.approx(plain.actuator_gainprm[:1, 0])
+
+
+def test_what_an_export_lacks_of_a_servo_is_said_briefly(tmp_path):
+    varying = BUS.replace("kp=5", "kp=lambda s: 5 + s.b_pos")
+    found = servo_export(tmp_path, f"dict(a={BUS}, b={varying})", {"servo.*.stiction": 0.02})
+    said = " ".join(found["left_out"])
+    assert "models of b. The file takes torques" in said and "servo.*.stiction = 0.02 N m" in said
+    assert "servo.b.voltage" in said and "servo.a." not in said
+    assert found["written"]["actuator.a.force_limit"] == pytest.approx(7 * 1.2 / 3)
