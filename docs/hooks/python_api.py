@@ -17,6 +17,7 @@ PUBLIC_MODULES = (
     "sim2real.env",
     "sim2real.policies",
     "sim2real.tasks.reach",
+    "sim2real.tasks.walk",
     "sim2real.actuators",
     "sim2real.simulators",
     "sim2real.logs",

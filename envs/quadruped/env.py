@@ -3,8 +3,8 @@
 from sim2real import Env, Input, Memory, Mjcf, Push, Twin
 from sim2real.actuators import PdMotor
 from sim2real.env import Names
-from sim2real.math import Value, cos, exp, pi, sin, sqrt
-from sim2real.tasks.walk import Base, Foot, Joint, mean_square
+from sim2real.math import Value, exp, sqrt
+from sim2real.tasks.walk import Base, Foot, Gait, Joint, mean_square
 
 LEGS = {"front_left": 0.0, "front_right": 0.5, "rear_left": 0.5, "rear_right": 0.0}  # a trot
 POSE = {"roll": (0.0, 0.5), "pitch": (0.9, 0.8), "knee": (-1.55, 0.8)}  # rad: home and reach
@@ -20,8 +20,6 @@ JOINTS = [
 SPEED = 1.0  # m/s: the fastest command
 TURN = 1.0  # rad/s
 HEIGHT = 0.28  # m: of the base
-LIFT = 0.06  # m: of a swinging foot
-STRIDES = 2.5  # per second
 RATE, STEPS = 50, 500
 
 # Training has only the feet's contacts, and long steps. The twin runs the model as it is written.
@@ -35,11 +33,11 @@ MODEL = Mjcf(
     contacts=["*_foot"],
     timestep=0.005,
 )
+GAIT = Gait(MODEL, BASE, FEET, frequency=2.5, lift=0.06)
 
 
 def observation(s: Names) -> dict[str, Value]:
     """What an IMU and the encoders read, the commanded velocity, the last targets and a clock."""
-    angle = 2 * pi * STRIDES * s.time
     return {
         **{f"down_{axis}": x for axis, x in zip("xyz", BASE.gravity(s), strict=True)},
         **{f"spin_{axis}": x for axis, x in zip("xyz", BASE.spin(s), strict=True)},
@@ -47,14 +45,13 @@ def observation(s: Names) -> dict[str, Value]:
         **{f"{j.joint}_offset": j.offset(s) for j in JOINTS},
         **{f"{j.joint}_vel": j.speed(s) for j in JOINTS},
         **{j.name: s[j.name] for j in JOINTS},
-        **{"clock_sin": sin(angle), "clock_cos": cos(angle)},
+        **dict(zip(["clock_sin", "clock_cos"], GAIT.clock(s), strict=True)),
     }
 
 
 def critic(s: Names) -> list[Value]:
     """What helps to judge a state while training, and what no robot reads."""
-    feet = [foot.clearance(s.true, MODEL, BASE) for foot in FEET]
-    return [*BASE.velocity(s.true), BASE.height(s.true), *feet]
+    return [*BASE.velocity(s.true), BASE.height(s.true), *GAIT.clearances(s)]
 
 
 def speed_error(s: Names) -> Value:
@@ -66,11 +63,12 @@ def speed_error(s: Names) -> Value:
 def reward(s: Names) -> dict[str, Value]:
     """Up to 1 a step for following the command and the gait, less costs for bad style."""
     down, spin = BASE.gravity(s.true), BASE.spin(s.true)
-    steps = [f.clearance(s.true, MODEL, BASE) / LIFT - f.swing(STRIDES * s.time) for f in FEET]
+    placement = GAIT.placement_errors(s, s.forward, s.sideways, s.turn)
     return {
-        "speed": 0.5 * exp(-((speed_error(s) / (0.4 * SPEED)) ** 2)),
-        "turning": 0.25 * exp(-(((spin[2] - s.turn) / (0.5 * TURN)) ** 2)),
-        "gait": 0.25 * exp(-5 * mean_square(steps)),
+        "speed": 0.45 * exp(-speed_error(s) / (0.4 * SPEED)),
+        "turning": 0.15 * exp(-(((spin[2] - s.turn) / (0.5 * TURN)) ** 2)),
+        "lift": 0.25 * exp(-4 * mean_square(GAIT.lift_errors(s))),
+        "placement": 0.15 * exp(-mean_square(placement)),
         "height": -2 * (BASE.height(s.true) / HEIGHT - 1) ** 2,
         "tilt": -2 * mean_square(down[:2]),
         "wobble": -0.02 * mean_square([spin[0] / TURN, spin[1] / TURN]),
@@ -85,9 +83,9 @@ env = Env(
     dynamics=MODEL,
     actions=[joint.action for joint in JOINTS],
     inputs=[
-        Input("forward", (-SPEED, SPEED), "m/s", every=(3, 6)),
-        Input("sideways", (-SPEED / 2, SPEED / 2), "m/s", every=(3, 6)),
-        Input("turn", (-TURN, TURN), "rad/s", every=(3, 6)),
+        Input("forward", (-SPEED, SPEED), "m/s", every=(4, 8)),
+        Input("sideways", (-SPEED / 2, SPEED / 2), "m/s", every=(4, 8)),
+        Input("turn", (-TURN, TURN), "rad/s", every=(4, 8)),
     ],
     memory=[Memory("mean_speed_error", lambda s: s.mean_speed_error + speed_error(s) / STEPS)],
     pushes=[Push(f"{BASE.joint}_v{axis}", SPEED / 2, every=8) for axis in "xy"],
@@ -98,7 +96,6 @@ env = Env(
     critic=critic,
     reward=reward,
     failure=lambda s: (BASE.gravity(s.true)[2] > -0.5) | (BASE.height(s.true) < HEIGHT / 2),
-    failure_reward=-0.5,
     success=lambda s: s.mean_speed_error < 0.2 * SPEED,
     twin=Twin(
         {

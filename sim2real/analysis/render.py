@@ -36,13 +36,16 @@ def main() -> int:
         # A camera that is fixed to the robot does not show it.
         outside = np.flatnonzero((model.cam_bodyid == 0) | (model.cam_mode > 0))
         camera = int(outside[0]) if len(outside) else mujoco.MjvCamera()
+        centres = np.array([place(qpos) for qpos in poses.reshape(-1, model.nq)])
+        aimed = None
         if not len(outside):
             mujoco.mjv_defaultFreeCamera(model, camera)
-            centres = np.array([place(qpos) for qpos in poses.reshape(-1, model.nq)])
             if centres.size:
-                _aim(camera, centres, model.geom_rbound[model.geom_bodyid > 0], model)
-        for index in np.ndindex(poses.shape[:2]):
+                aimed = _aim(camera, centres, model.geom_rbound[model.geom_bodyid > 0], model)
+        for frame, index in enumerate(np.ndindex(poses.shape[:2])):
             place(poses[index])
+            if aimed is not None:
+                camera.lookat[:] = aimed[frame]
             renderer.update_scene(data, camera)
             for slow in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
                 renderer.scene.flags[slow] = False
@@ -63,12 +66,19 @@ def _load(source: str) -> Any:
     return spec.compile()
 
 
-def _aim(camera: Any, centres: Any, radii: Any, model: Any) -> None:
-    """Aim a free camera so that the geoms at `centres`, (poses, geoms, 3), stay in view."""
+def _aim(camera: Any, centres: Any, radii: Any, model: Any) -> Any:
+    """Set a free camera so that the geoms at `centres`, (poses, geoms, 3), stay in view.
+
+    Returns the (poses, 3) points to look at. They follow a robot that travels beyond its own size.
+    """
+    track = centres.mean(axis=1, keepdims=True) * [1, 1, 0]
+    travels = np.ptp(track, axis=0).max() > 2 * np.ptp(centres - track, axis=(0, 1)).max() > 0
+    centres = centres - track * travels
     low, high = (centres - radii[:, None]).min((0, 1)), (centres + radii[:, None]).max((0, 1))
     camera.lookat[:], camera.elevation = (low + high) / 2, -12
     reach = (np.linalg.norm(centres - camera.lookat, axis=-1) + radii).max()
     camera.distance = reach / np.sin(np.radians(model.vis.global_.fovy) / 2)
+    return camera.lookat + track[:, 0] * travels
 
 
 if __name__ == "__main__":

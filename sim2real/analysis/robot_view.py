@@ -18,6 +18,7 @@ from sim2real.analysis.signals import PlottedEpisode
 from sim2real.analysis.style import GREY
 from sim2real.base import storage
 from sim2real.domain.space import Array
+from sim2real.env.truth import TRUE
 from sim2real.errors import InputError, require
 from sim2real.graph import Graph
 from sim2real.runs import Run
@@ -49,7 +50,7 @@ def prepare(run: Run, shown: Sequence[PlottedEpisode], rows: Sequence[Any]) -> l
     scene = run.provenance.get("scene", {})
     require(scene, "an older release made the run. Repeat its command, which redoes no step.")
     poses = [
-        {name: values[at] for name, values in each.episode.columns.items()}
+        {name: values[at] for name, values in _with_hidden(each.episode.columns).items()}
         for each, at in zip(shown, rows, strict=True)
     ]
     if "drawing" in scene:
@@ -60,6 +61,11 @@ def prepare(run: Run, shown: Sequence[PlottedEpisode], rows: Sequence[Any]) -> l
         return [partial(draw, lines, e.colour) for lines, e in zip(drawings, shown, strict=True)]
     require("model" in scene, "its env has neither a `drawing` nor an MJCF model.")
     return [partial(_draw_video, video) for video in _render(run.folder, scene["model"], poses)]
+
+
+def _with_hidden(columns: Mapping[str, Array]) -> dict[str, Array]:
+    """The columns, with a twin's true states in place of those that have no readings."""
+    return {name.removeprefix(TRUE): values for name, values in columns.items()} | dict(columns)
 
 
 def _lines(graph: Graph, pose: Mapping[str, Array]) -> _Drawing:

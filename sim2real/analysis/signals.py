@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from sim2real.analysis import style
 from sim2real.analysis.style import COLOURS, ROLES, TICK_STEPS, Block
+from sim2real.env.memory import PREVIOUS, STEPS
+from sim2real.env.truth import TRUE
 from sim2real.episodes import UNSCORED, Episode
 from sim2real.errors import require, unknown
 from sim2real.runs import Run
@@ -123,9 +125,10 @@ def _has_signals(episode: Episode) -> bool:
 
 
 def signal_names(shown: Sequence[PlottedEpisode]) -> list[str]:
-    """The columns of these episodes, less the clocks."""
+    """The columns of these episodes, less the clocks and what only repeats another."""
     names = dict.fromkeys(name for each in shown for name in each.episode.columns)
-    return [name for name in names if name not in _CLOCKS] or ["time"]
+    repeats = {prefix + name for name in names for prefix in (TRUE, PREVIOUS)}
+    return [name for name in names if name not in (*_CLOCKS, STEPS, *repeats)] or ["time"]
 
 
 def span(episodes: Sequence[Episode]) -> tuple[float, float]:
@@ -170,4 +173,5 @@ def _units(manifest: Manifest) -> dict[str, str]:
         units |= spec["readings"] | spec["inputs"]
         units |= {action["name"]: action["unit"] for action in spec["actions"]}
         units |= {name: f"{units[of]}/s" for name, of in spec["derived"].items() if units[of]}
-    return units | manifest.get("scene", {}).get("units", {})
+    units |= manifest.get("scene", {}).get("units", {})
+    return units | {TRUE + name: unit for name, unit in units.items()}

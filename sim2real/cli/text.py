@@ -76,6 +76,7 @@ def log(name: str, found: Mapping[str, Any]) -> str:
 def check(found: "StudyCheck") -> str:
     """The result of `check`."""
     from sim2real.runs.tables import describe_engine
+    from sim2real.targets.scoring import describe
 
     rows = [
         [name, f"{p['low']:.4g} to {p['high']:.4g}", p["unit"], _short(p["effect"])]
@@ -94,7 +95,7 @@ def check(found: "StudyCheck") -> str:
         f"{corners['diverged']} of {corners['tried']} corners of the ranges diverged.",
         f"The study takes at most {cost['target_episodes']} target episodes and "
         f"{cost['verdict_episodes']} for the verdict: {cost['target_seconds']:.0f} s on a "
-        f"robot, without resets.\n{time}",
+        f"robot, without resets. {describe(found['returns'])}\n{time}",
     ]
     return "\n\n".join(parts + _warnings(found))
 

@@ -6,8 +6,11 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
+import numpy as np
+
 from sim2real.base.fields import check_fields
 from sim2real.domain.parameter import check_numbers
+from sim2real.domain.space import Array
 from sim2real.env.tracing import AnyNames, Names, trace
 from sim2real.graph import Graph, Tape
 from sim2real.math import Value
@@ -113,3 +116,17 @@ def needed_by(graphs: Mapping[str, Graph], role: str) -> dict[str, Graph]:
         found = {key: graphs[key].only(kept) for key in ("memory", "memory start") if kept}
         reads.update(*(graph.reads for graph in found.values()))
     return {role: graphs[role], **found}
+
+
+def memory_along(
+    graphs: Mapping[str, Graph], role: str, rows: Mapping[str, Array], count: int
+) -> dict[str, Array]:
+    """The memory that `role` needs, given (..., count) `rows` of all else that it reads."""
+    needed = needed_by(graphs, role)
+    if "memory" not in needed:
+        return {}
+    found = [needed["memory start"]({name: x[..., 0] for name, x in rows.items()})]
+    for k in range(count - 1):
+        found.append(needed["memory"]({name: x[..., k] for name, x in rows.items()} | found[-1]))
+    series = {name: np.broadcast_arrays(*(row[name] for row in found)) for name in found[0]}
+    return {name: np.stack(values, axis=-1) for name, values in series.items()}

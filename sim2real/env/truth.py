@@ -26,21 +26,26 @@ def unmeasured(env: EnvSchema, graphs: Mapping[str, Graph]) -> list[str]:
     return [name for name in truths(graphs) if name not in (*env.signals, *env.nominal)]
 
 
+def unknown(env: EnvSchema, graphs: Mapping[str, Graph]) -> set[str]:
+    """What the `graphs` read that a robot cannot supply: true states, and the memory of those."""
+    return depending(graphs, {TRUE + name for name in unmeasured(env, graphs)})
+
+
 def from_readings(env: EnvSchema, graphs: Mapping[str, Graph]) -> dict[str, Graph]:
     """The `graphs` with readings in place of true states, and nominal values of parameters.
 
     What needs any other state is left out: a term of the reward (a plain reward becomes 0), one of
     the failure's conditions that `|` joins, the success, or a memory.
     """
-    unknown = depending(graphs, {TRUE + name for name in unmeasured(env, graphs)})
+    lacking = unknown(env, graphs)
 
     def known(graph: Graph, names: Collection[str]) -> Graph:
-        return graph.only([n for n in names if unknown.isdisjoint(graph.only([n]).reads)])
+        return graph.only([n for n in names if lacking.isdisjoint(graph.only([n]).reads)])
 
     found = {role: graph for role, graph in graphs.items() if role != "critic"}
     for role in ("memory", "memory start") if "memory" in graphs else ():
-        found[role] = graphs[role].only([n for n in graphs[role].outputs if n not in unknown])
-    if "success" in graphs and not unknown.isdisjoint(graphs["success"].reads):
+        found[role] = graphs[role].only([n for n in graphs[role].outputs if n not in lacking])
+    if "success" in graphs and not lacking.isdisjoint(graphs["success"].reads):
         del found["success"]
 
     tape, reward = Tape(), graphs["reward"]

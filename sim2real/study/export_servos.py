@@ -32,7 +32,7 @@ class ExportedServos:
         found = cls()
         if not isinstance(mjcf := env.physics, Mjcf):
             return found
-        for servo in mjcf.servos._servos:
+        for servo in mjcf.servos.driven:
             own = {each.name: values[servo.prefix + each.name] for each in servo.model.parameters()}
             model = servo.model
             plain = (

@@ -10,6 +10,7 @@ from sim2real.preflight.workload import HasWorkload, Workload, estimate_seconds
 from sim2real.runs.records import Engine
 from sim2real.study.engine import engine_for
 from sim2real.study.resolved import ResolvedStudy
+from sim2real.targets.scoring import Scoring, caution
 
 
 class Cost(TypedDict):
@@ -32,6 +33,8 @@ class StudyCheck(RangeCheck):
     """The engine that a run would choose, as in its summary."""
     estimate: Cost
     """What the run will cost."""
+    returns: Scoring
+    """Where the returns of its target episodes will come from."""
 
 
 def check(study: ResolvedStudy) -> StudyCheck:
@@ -39,7 +42,7 @@ def check(study: ResolvedStudy) -> StudyCheck:
     study.check_sources()
     study.check_env()
     env, budget, verdict = study.env, study.file.target.episodes, study.verdict_episodes
-    engine = engine_for(study)
+    returns, engine = study.scoring(), engine_for(study)
     simulator, work, span = study.simulator(engine.name), Workload(budget), None
     with serial_algebra():
         found = check_ranges(simulator, study.space)
@@ -48,11 +51,12 @@ def check(study: ResolvedStudy) -> StudyCheck:
             work = work._replace(trainings=work.trainings + (study.baseline and verdict > 0))
             if isinstance(study.learner, EstimatesWorkload):
                 span = estimate_seconds(simulator, study.prior, study.learner, work)
-    found["warnings"] += filter(None, [engine.warning])
+    found["warnings"] += filter(None, [engine.warning, caution(returns)])
     cost = Cost(
         seconds=span,
         target_episodes=work.target_episodes,
         verdict_episodes=verdict,
         target_seconds=(work.target_episodes + verdict) * env.steps * env.dt,
     )
-    return {**found, "engine": cast(Engine, asdict(engine)), "estimate": cost}
+    chosen = cast(Engine, asdict(engine))
+    return {**found, "engine": chosen, "estimate": cost, "returns": returns}

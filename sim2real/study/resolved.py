@@ -31,6 +31,7 @@ from sim2real.study.ranges import read_ranges
 from sim2real.study.schema import MAX_EPISODES, StudyFile
 from sim2real.targets import HeldOut, kinds
 from sim2real.targets.robot.operator import Operator
+from sim2real.targets.scoring import Scoring, scoring
 from sim2real.targets.session import TargetSession
 
 ROLES = ("method", "learner", "target")
@@ -161,6 +162,10 @@ class ResolvedStudy:
             self.target, self.env, file.logs, file.safety, operator, comparing
         )
         return closing(session)
+
+    def scoring(self) -> Scoring:
+        """Where the target's returns come from. Raises an `InputError` if there can be none."""
+        return scoring(self.env, self.target, self.file.operator.score)
 
     def check_target(self) -> None:
         """Raise an `InputError` if the target does not suit the env."""

@@ -22,6 +22,7 @@ from sim2real.study.engine import engine_for, recheck_kernel, recorded_engine
 from sim2real.study.manifest import make_manifest
 from sim2real.study.resolved import ResolvedStudy
 from sim2real.study.sources import note_logs, reused_recordings
+from sim2real.targets.scoring import caution
 from sim2real.targets.session import DirectSession, TargetSession
 
 
@@ -54,6 +55,8 @@ def run_method(
                 lab.warn(f"{study.parts['method'].name} makes no use of `{key}`.")
         context.progress.warn(*study.env.physics.cautions(study.env, study.space))
         context.progress.warn(engine.warning, now=True)
+        if study.total_episodes:
+            context.progress.warn(caution(study.scoring()), now=True)
         answer = verdict.final_answer(study.method, lab)
         name = verdict.store_answer(context, answer)
         recheck_kernel(engine, context, name, answer)
@@ -69,6 +72,7 @@ def run_manifest(
     """
     if study.total_episodes:
         study.check_target()
+        study.scoring()
     study.check_env()
     engine = engine or engine_for(study, folder)
     identity = {

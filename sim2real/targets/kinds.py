@@ -62,6 +62,11 @@ def is_simulator(target: Any) -> bool:
     return isinstance(target, HeldOut | Gymnasium)
 
 
+def is_driven(target: Any) -> bool:
+    """Whether the library scores its episodes from readings: those of a robot, or of its logs."""
+    return isinstance(target, Manual) or _is_robot(target)
+
+
 def _is_robot(target: Any) -> bool:
     """Whether the library drives it. A target with an `episode` of its own drives itself."""
     return not hasattr(target, "episode") and any(hasattr(target, v) for v in (*VERBS, "adapter"))

@@ -4,14 +4,17 @@ The functions take a task's signals `s` or `s.true`, and numbers and arrays alik
 `envs/quadruped/env.py` shows all of them in use.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import TypeAlias
 
 from sim2real.base.fields import check_fields
 from sim2real.env import Action, Mjcf, Names
 from sim2real.math import Value, cos, maximum, pi, sin
 
-__all__ = ["Base", "Foot", "Joint", "mean_square"]
+__all__ = ["Base", "Foot", "Gait", "Joint", "mean_square"]
+
+Readings: TypeAlias = Names | Mapping[str, Value]
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Base:
         slope = s[name] if (name := f"geom.{self.floor}.slope") in s else 0.0
         return z * cos(slope) - x * sin(slope)
 
+    def relative(self, s: Readings, point: Sequence[Value]) -> list[Value]:
+        """A `point` of the world in the base's frame, in m. It needs `s.true` for `s`."""
+        return self._own_frame(s, [x - s[k] for x, k in zip(point, self.position, strict=True)])
+
     def random_heading(self, s: Names, u: Names) -> dict[str, Value]:
         """An `Env.start` that turns the drawn orientation in `s` about the vertical, by `u`."""
         names = [f"{self.joint}_q{axis}" for axis in "wxyz"]
@@ -61,7 +68,7 @@ class Base:
         turned = [c * w - k * z, c * x - k * y, c * y + k * x, c * z + k * w]
         return dict(zip(names, turned, strict=True))
 
-    def _own_frame(self, s: Names, v: Sequence[Value]) -> list[Value]:
+    def _own_frame(self, s: Readings, v: Sequence[Value]) -> list[Value]:
         """A vector of the world in the base's frame. The quaternion may be of any size."""
         w, *u = (s[f"{self.joint}_q{axis}"] for axis in "wxyz")
         scale = 2 / (w * w + sum(x * x for x in u))
@@ -120,19 +127,62 @@ class Foot:
     def __post_init__(self) -> None:
         check_fields(f"the foot on {self.body}", self)
 
-    def clearance(self, s: Names, model: Mjcf, base: Base) -> Value:
-        """The height of its sole above the floor, in m.
+
+@dataclass(frozen=True)
+class Gait:
+    """A rhythm of steps, in which each foot swings for half of a stride and stands for the rest."""
+
+    model: Mjcf
+    base: Base
+    feet: Sequence[Foot]
+    _: KW_ONLY
+    frequency: float
+    """Strides per second."""
+    lift: float
+    """The top of a foot's swing, in m."""
+
+    def __post_init__(self) -> None:
+        check_fields("the gait", self)
+
+    def clock(self, s: Names, phase: float = 0.0) -> tuple[Value, Value]:
+        """The sine and cosine of the stride's angle at the time in `s`, less a share `phase`."""
+        angle = 2 * pi * (self.frequency * s.time - phase)
+        return sin(angle), cos(angle)
+
+    def clearances(self, s: Names) -> list[Value]:
+        """The true height of each foot's sole above the floor, in m, from a task's `s`."""
+        return [self.base.height(s.true, self._centre(f, s.true)) - f.radius for f in self.feet]
+
+    def lift_errors(self, s: Names) -> list[Value]:
+        """Each foot's height less that of a sine's arch, as a share of `lift`, from `s`."""
+        wanted = (maximum(self.clock(s, foot.phase)[0], 0.0) for foot in self.feet)
+        return [h / self.lift - arch for h, arch in zip(self.clearances(s), wanted, strict=True)]
+
+    def placement_errors(
+        self, s: Names, forward: Value, sideways: Value, turn: Value
+    ) -> list[Value]:
+        """How far each foot is from its place, along the base's x and y, as a share of `lift`.
+
+        By Raibert's rule, a foot lands as far ahead of where it stands at rest as it lifts behind.
 
         Args:
-            s: A task's `s.true`.
-            model: The env's model.
-            base: The robot's base, which knows the floor.
+            s: A task's signals.
+            forward: The commanded velocity along the base's x, in m/s.
+            sideways: That along its y.
+            turn: That about its z, in rad/s.
         """
-        return base.height(s, model.point(self.body, self.offset).position(s)) - self.radius
+        start = {name: self.model.start(name) for name in self.model.channels}
+        errors = []
+        for foot in self.feet:
+            x, y, _ = self.base.relative(start, self._centre(foot, start))
+            ahead = -self.clock(s, foot.phase)[1] / (4 * self.frequency)
+            wanted = x + ahead * (forward - turn * y), y + ahead * (sideways + turn * x)
+            found = self.base.relative(s.true, self._centre(foot, s.true))
+            errors += [(found[k] - wanted[k]) / self.lift for k in (0, 1)]
+        return errors
 
-    def swing(self, strides: Value) -> Value:
-        """How high it should be after so many `strides`: a sine's arch to 1, then 0 for as long."""
-        return maximum(sin(2 * pi * (strides - self.phase)), 0.0)
+    def _centre(self, foot: Foot, s: Readings) -> list[Value]:
+        return self.model.point(foot.body, foot.offset).position(s)
 
 
 def mean_square(values: Iterable[Value]) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from helpers import integrator
 
-from sim2real import Action, Controller, Env, Input, State, Twin, load_env
+from sim2real import Action, Controller, Env, Input, Memory, State, Twin, load_env
 from sim2real.export import DeploymentSpec
 from sim2real.math import cos, sign, sin, where, wrap
 from sim2real.networks.activations import ACTIVATIONS
@@ -194,3 +194,22 @@ def test_a_narrow_normaliser_survives_in_a_new_process(tmp_path, load):
     for exported in map(load, map(json.loads, lines)):
         found = [exported(observation=row)["action"] for row in seen]
         assert abs(found - wanted).max() < TOLERANCE * 20
+
+
+def test_a_raw_export_keeps_the_memory_and_asks_only_for_the_readings_that_it_uses(deploy):
+    env = replace(
+        arm(limited=False),
+        states=[*arm().states, State("heat", start=1.0)],
+        dynamics=lambda s, p: {"speed": s.torque - 9 * sin(s.angle), "x": s.servo, "heat": 1},
+        memory=[
+            Memory("drift", lambda s: 0.9 * s.drift + s.x * s.goal, start=lambda s: s.angle),
+            Memory("wear", lambda s: s.wear + s.true.heat + s.heat),
+        ],
+        observation=lambda s: [
+            sin(3 * s.time), s.drift, s.previous.torque, s.previous.previous.speed, s.previous.goal
+        ],
+        reward=lambda s: s.wear,
+        controllers={},
+    )  # fmt: skip
+    assert list(DeploymentSpec.of(env).readings) == ["angle", "x"]
+    assert mismatch(env, POLICIES["tanh"](env), deploy, raw=True) < TOLERANCE

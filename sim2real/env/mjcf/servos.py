@@ -40,6 +40,7 @@ class Servos:
     Attributes:
         commanded: The compiled model in which their joints have position servos. It is never
             simulated, but gives the targets' limits and starts as for any other servo.
+        driven: Each joint that has one, with its model.
         parameters: Those of all the actuator models.
         states: Likewise.
         frictions: For each friction loss that the law sets, by name, its degree of freedom.
@@ -51,26 +52,26 @@ class Servos:
         chosen, joints = _chosen(model, given or {}), names(model, "joint")
         self._spec = spec
         self.commanded, actuators = take_targets(spec, model, list(chosen))
-        self._servos = [_Servo(each, joints[j], j, actuators[j]) for j, each in chosen.items()]
+        self.driven = [_Servo(each, joints[j], j, actuators[j]) for j, each in chosen.items()]
         self.parameters: list[Parameter] = []
         self.states: list[State] = []
-        for each in self._servos:
+        for each in self.driven:
             slides = model.jnt_type[each.joint] == SLIDE
             self.parameters += _in_units(each.model.parameters(each.prefix), slides)
             self.states += _in_units(each.model.states(each.prefix), slides)
         self._tied = list(self._tie(Names("parameter", [each.name for each in self.parameters])))
         self.frictions = {
             name: int(model.jnt_dofadr[each.joint])
-            for each in self._servos
+            for each in self.driven
             if (name := f"joint.{each.name}.frictionloss") in self._tied
         }
 
     def __bool__(self) -> bool:
-        return bool(self._servos)
+        return bool(self.driven)
 
     def simulated(self) -> Any:
         """Edit the spec again, so that their joints have motors. Returns that model."""
-        actuators = {each.joint: each.actuator for each in self._servos}
+        actuators = {each.joint: each.actuator for each in self.driven}
         rubbing = self.commanded.dof_jntid[list(self.frictions.values())].tolist()
         return take_torques(self._spec, self.commanded, actuators, rubbing)
 
@@ -90,7 +91,7 @@ class Servos:
                 found = own({name: (p if name in env.nominal else s)[name] for name in own.reads})
             else:
                 found = {name: s[name] for name in controls}
-            for each in self._servos:
+            for each in self.driven:
                 control = controls[self.commanded.actuator_ctrladr[each.actuator]]
                 drive = each.model.drive(
                     s,
@@ -111,7 +112,7 @@ class Servos:
     def _tie(self, p: Names) -> dict[str, Value]:
         return {
             f"joint.{each.name}.{attribute}": value
-            for each in self._servos
+            for each in self.driven
             for attribute, value in each.model.joint(p, each.prefix).items()
         }
 

@@ -12,8 +12,10 @@ from sim2real.base.seeds import derive, stream
 from sim2real.domain import Distribution
 from sim2real.domain.space import Array
 from sim2real.env import Env, Mjcf
+from sim2real.env.memory import memory_along
 from sim2real.env.mjcf.model import keyframe_data, quiet
 from sim2real.env.mjcf.signals import SLIDE
+from sim2real.env.truth import TRUE
 from sim2real.errors import require
 from sim2real.inference.design.draws import Draws
 from sim2real.simulators import Simulator
@@ -171,10 +173,20 @@ class _Group:
     def _flags(self, role: str, motions: Array, states: Array) -> Mask:
         """(draws, motions, steps): where the task's condition holds, or the simulation diverged."""
         env, after = self._env, states[:, :, 1:]
-        columns = [*np.moveaxis(after, -1, 0), *np.moveaxis(motions, -1, 0)]
-        columns += list(self._draws.inputs[:-1].T)
+        # A row has a state, the command that led to it, and the inputs of the step after it.
+        sent = np.insert(motions, 0, [action.initial or 0.0 for action in env.actions], axis=1)
+        columns = [*np.moveaxis(states, -1, 0), *np.moveaxis(sent, -1, 0), *self._draws.inputs.T]
+        rows = dict(zip([*self._names, *env.drives], columns, strict=True))
+        rows |= {
+            TRUE + n: rows[n] if n in rows else np.full(len(sent[0]), env.nominal[n])
+            for n in env.truths
+        }
         with np.errstate(all="ignore"):
-            flags = env.graphs[role](dict(zip([*self._names, *env.drives], columns, strict=True)))
+            rows |= memory_along(env.graphs, role, rows, len(sent[0]))
+            held = [each.name for each in env.inputs]
+            flags = env.graphs[role](
+                {n: x[..., :-1] if n in held else x[..., 1:] for n, x in rows.items()}
+            )
         return np.logical_or(flags[role], ~np.isfinite(after).all(axis=-1))
 
     def _contacts(self, states: Array) -> set[tuple[int, int]]:
