@@ -2,10 +2,13 @@
 
 Both are judged by `peer.Race`. Neither's time holds imports, compiling or judging. On the Furuta,
 it also times what a user waits for: a whole nominal `furuta/ppo` run, with an empty cache.
+On the quadruped, it measures only our samples a second.
 """
 
 import argparse
+import sys
 import tempfile
+import time
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,7 @@ from machine import describe, run
 from peer import JUDGED_EPISODES, Race, peer
 
 from sim2real import Study, load_env
-from sim2real.domain import Point, Range, Space
+from sim2real.domain import Point, Range, Space, Uniform
 from sim2real.learners import PPO, Snapshot
 from sim2real.simulators import Simulator, simulator_for
 
@@ -24,6 +27,11 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "furuta": {},
     "hopper": Study.load("hopper/bayrn").learner.model_dump() | {"steps": 1_000_000},
 }
+
+WALKING: dict[str, Any] = {
+    "lanes": 1024, "segment": 24, "hidden": [128, 64], "epochs": 3, "minibatches": 8,
+    "max_kl": 100.0, "learning_rate": 1e-3, "sigma": 0.25, "steps": 1_000_000, "checkpoints": 1,
+}  # fmt: skip
 
 
 def nominal(simulator: Simulator) -> Point:
@@ -58,18 +66,36 @@ def whole_run(seed: int) -> str:
     return f"{summary['wall']:.1f} s, return {summary['history'][0]['simulated_return']:.0f}"
 
 
+def throughput(threads: int) -> str:
+    """Samples a second with every epoch run, and where the time goes."""
+    simulator = simulator_for(load_env("quadruped"), threads, "compiled")
+    payloads = Uniform(Space([Range("body.payload.mass", 0.1, 3)]))
+    seen: list[tuple[float, Snapshot]] = []
+    learner = PPO.model_validate(WALKING)
+    learner.train(simulator, payloads, None, 0, lambda s: seen.append((time.perf_counter(), s)))
+    (began, first), (ended, last) = seen[0], seen[-1]
+    shares = (
+        f"{k} {(v - first.seconds[k]) / (ended - began):.0%}" for k, v in last.seconds.items()
+    )
+    return f"{(last.steps - first.steps) / (ended - began):,.0f} samples/s: {', '.join(shares)}"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("robot", choices=GOALS)
+    parser.add_argument("robot", choices=[*GOALS, "quadruped"])
     parser.add_argument("--seeds", type=int, help="ours: 10 on furuta, 5 on hopper")
     parser.add_argument("--peer-seeds", type=int, default=3)
     parser.add_argument("--patience", type=float, help="seconds: 300 on furuta, 900 on hopper")
     arguments = parser.parse_args()
     robot = arguments.robot
+    print(describe())
+    if robot == "quadruped":
+        for threads in (1, 2):
+            print(f"{threads} threads: {throughput(threads)}", flush=True)
+        sys.exit()
     goal, seconds, seeds = GOALS[robot]
     patience = arguments.patience or seconds
 
-    print(describe())
     simulator = simulator_for(load_env(robot), engine="auto")
     # The race judges, so the learner's own checkpoints are left out. One attempt counts.
     options = SETTINGS[robot] | {"checkpoints": 1, "attempts": 1}
