@@ -64,7 +64,7 @@ def best_attempt(
     optimum cannot trap them all.
     """
     domains = draw(simulator, distribution, options.validation_episodes, stream(seed, "judge"))
-    threshold = simulator.env.solved if options.threshold is None else options.threshold
+    threshold = threshold_of(options, simulator.env)
     results: list[Training] = []
     with serial_algebra():
         for k in range(options.attempts):
@@ -75,6 +75,11 @@ def best_attempt(
     best = max(results, key=lambda result: result.score)
     solved = None if threshold is None else best.score >= threshold
     return replace(best, solved=solved, attempts=tuple(result.score for result in results))
+
+
+def threshold_of(options: RetryOptions, env: Env) -> float | None:
+    """The mean return that counts as solved, if any does."""
+    return env.solved if options.threshold is None else options.threshold
 
 
 def draw(

@@ -243,3 +243,11 @@ def test_the_critic_values_the_future_also_beyond_a_time_limit():
             trainer.update(0.0)
     value = trainer._values(np.zeros((1, 1, 1), np.float32), *no_memory(1))[0][0]
     assert value == pytest.approx([1 / (1 - 0.5)], abs=0.1)  # the one step alone earns 1
+
+
+@pytest.mark.parametrize(("threshold", "updates"), [(-1e9, 3), (1e9, 6)])
+def test_an_attempt_ends_so_many_checkpoints_after_it_is_solved(threshold, updates):
+    options = {"steps": 6 * 1024, "checkpoints": 6, "after_solved": 2, "threshold": threshold}
+    seen = []
+    PPO(**QUICK | options).train(CompiledSimulator(RECALL), GAIN, None, 0, seen.append)
+    assert len(seen) == updates

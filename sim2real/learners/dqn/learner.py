@@ -6,7 +6,8 @@ from sim2real.env import Env
 from sim2real.env.levels import MAX_LEVELS
 from sim2real.errors import require
 from sim2real.learners.dqn.options import DQNOptions
-from sim2real.learners.neural.learner import MAX_BATCH_FLOATS, Gradient, Trainer, TrainingSpec
+from sim2real.learners.neural.learner import MAX_BATCH_FLOATS, Gradient
+from sim2real.learners.neural.trainer import Trainer, TrainingSpec
 from sim2real.policies import Interface
 
 

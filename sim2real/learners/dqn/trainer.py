@@ -15,9 +15,9 @@ from sim2real.learners.dqn.agent import EpsilonGreedyActor, QNetwork
 from sim2real.learners.dqn.buffer import SegmentBuffer
 from sim2real.learners.dqn.options import DQNOptions
 from sim2real.learners.neural.advantages import advantages
-from sim2real.learners.neural.learner import TrainingSpec
 from sim2real.learners.neural.moments import MAX_Z, Moments
 from sim2real.learners.neural.runaways import mean_terms
+from sim2real.learners.neural.trainer import TrainingSpec
 from sim2real.networks.optimiser import Optimiser
 
 

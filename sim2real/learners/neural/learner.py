@@ -3,23 +3,21 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from math import ceil
 from statistics import fmean
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from sim2real.base.threads import contained
 from sim2real.domain import Distribution
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.errors import InputError, require, unknown
-from sim2real.learners.attempts import Validation, best_attempt, horizon_steps
-from sim2real.learners.collector import Collector
+from sim2real.learners.attempts import Validation, best_attempt, horizon_steps, threshold_of
 from sim2real.learners.neural.averaging import Averaged
 from sim2real.learners.neural.options import GradientOptions
+from sim2real.learners.neural.trainer import Trainer, TrainingSpec, seeded
 from sim2real.learners.protocol import Training
 from sim2real.policies import Interface, Network, Policy, Recurrent
 from sim2real.policies.neural import NeuralPolicy
@@ -48,67 +46,6 @@ class Snapshot:
 
 
 Watch: TypeAlias = Callable[[Snapshot], bool | None] | None
-
-
-class TrainingSpec(NamedTuple):
-    """What one attempt trains, and on what.
-
-    Attributes:
-        simulator: Where the episodes run.
-        distribution: That of their domains.
-        template: A policy of the shape to train.
-        warm: Whether to go on from the template's weights, and keep its normaliser as it is.
-        seed: The attempt's seed.
-        state: That of an earlier training to continue, if any.
-    """
-
-    simulator: Simulator
-    distribution: Distribution
-    template: NeuralPolicy
-    warm: bool
-    seed: int
-    state: Mapping[str, Array] | None = None
-
-    def collector(self, options: GradientOptions) -> Collector:
-        """The lanes of training episodes."""
-        return Collector(
-            self.simulator,
-            self.distribution,
-            options.lanes,
-            self.seed,
-            time_limit=horizon_steps(self.simulator.env, options.horizon),
-            history=self.template.architecture.history,
-            stagger=True,
-        )
-
-
-class Trainer(Protocol):
-    """One attempt of an algorithm, which the learner's loop advances update by update."""
-
-    @property
-    def seconds(self) -> Mapping[str, float]:
-        """The time spent so far on `acting`, `stepping`, `resetting` and `learning`."""
-
-    @property
-    def terms(self) -> Array:
-        """Each of the reward's terms on average per step of the last batch."""
-
-    def update(self, progress: float) -> Array:
-        """Collect a batch and learn from it, when this share of the attempt has passed.
-
-        Returns the returns of the training episodes that ended meanwhile.
-        """
-
-    def policy(self) -> NeuralPolicy:
-        """The live actor, without exploration."""
-
-    def state(self) -> dict[str, Array]:
-        """A copy of all that a later training needs to continue this one, if it can."""
-
-
-def seeded(seed: int, without_torch: bool) -> AbstractContextManager[object]:
-    """The context to train in, which is silent and leaves global settings as they were."""
-    return np.errstate(all="ignore") if without_torch else contained(seed)
 
 
 class Gradient(GradientOptions):
@@ -245,7 +182,7 @@ class Gradient(GradientOptions):
         copies = {name: Averaged(rule, spec.template) for name, rule in self.averages.items()}
         curve: list[float] = []
         recent: deque[float] = deque(maxlen=self.lanes)
-        terms, state = [], None
+        terms, scores, state = [], [], None
         if spec.warm:
             validation.add(spec.template)
         for done in range(1, updates + 1):
@@ -260,14 +197,23 @@ class Gradient(GradientOptions):
             stop = watch and watch(Snapshot(done * batch, policies, *so_far))
             if stop or done * checkpoints % updates < checkpoints:
                 validation.add(policies[self.deployed])
-                if validation.best.policy is policies[self.deployed]:
+                if (best := validation.best).policy is policies[self.deployed]:
                     state = trainer.state()
-                if stop or (self.stop_at is not None and validation.best.score >= self.stop_at):
+                scores.append(best.score)
+                if stop or self._has_ended(scores, spec.simulator.env):
                     break
         by_name = dict(zip(spec.simulator.env.terms, np.transpose(terms), strict=True))
         # Where no checkpoint has beaten the start, the learning still goes on from the last update.
         state = state or trainer.state()
         return replace(validation.best, curve=np.array(curve), terms=by_name, state=state)
+
+    def _has_ended(self, scores: list[float], env: Env) -> bool:
+        """Whether an attempt stops early, given its best score so far at each checkpoint."""
+        if self.stop_at is not None and scores[-1] >= self.stop_at:
+            return True
+        if self.after_solved is None or (threshold := threshold_of(self, env)) is None:
+            return False
+        return sum(score >= threshold for score in scores) > self.after_solved
 
     def _blank(self, env: Env) -> NeuralPolicy:
         interface = self.interface(env)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sim2real.base.options import Count, Options
+from sim2real.base.options import Count, Formerly, Options
 from sim2real.networks.activations import Activation
 from sim2real.networks.settings import Positive, Rate, Share, Tuning
 
@@ -84,6 +84,9 @@ class GradientOptions(Options):
     result. One that continues an earlier training is judged at most as often per step."""
     stop_at: float | None = None
     """End an attempt at the first checkpoint that has this mean return."""
+    after_solved: Annotated[int | None, Formerly(None)] = Field(default=None, ge=0, le=10_000)
+    """End an attempt so many checkpoints after the first that reaches the `threshold`. By default
+    it takes all its steps."""
     threshold: float | None = None
     """The mean return that ends the retries, by default the env's `solved`. With neither, all
     attempts run."""

@@ -1,6 +1,7 @@
 """PPO as a learner."""
 
-from sim2real.learners.neural.learner import Gradient, Trainer, TrainingSpec
+from sim2real.learners.neural.learner import Gradient
+from sim2real.learners.neural.trainer import Trainer, TrainingSpec
 from sim2real.learners.ppo.options import PPOOptions
 from sim2real.learners.ppo.trainer import PPOTrainer
 from sim2real.policies.neural import NeuralPolicy

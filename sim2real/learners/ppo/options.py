@@ -1,9 +1,10 @@
 """The options of PPO, beside those of every gradient learner."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from sim2real.base.options import Formerly
 from sim2real.learners.neural.options import GradientOptions, Widths
 from sim2real.networks.settings import Positive, Share
 from sim2real.policies.neural import NeuralPolicy
@@ -51,7 +52,7 @@ class PPOOptions(GradientOptions):
     """The relative change in an action's probability beyond which it gains nothing."""
     max_kl: Positive = 0.03
     """An update ends early once the policy has moved by this KL divergence, in nats."""
-    target_kl: Positive | None = Field(default=None, exclude_if=lambda value: value is None)
+    target_kl: Annotated[Positive | None, Formerly(None)] = None
     """After each update, the actor's learning rates move towards those at which an update changes
     the policy by this KL divergence, in nats. They stay within 0.01 to 10 times their own, and
     `anneal` lowers the target too. Keep it under `max_kl`."""

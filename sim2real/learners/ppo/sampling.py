@@ -14,7 +14,7 @@ from sim2real.domain import Distribution
 from sim2real.domain.space import Array
 from sim2real.learners.asynchronous import AsynchronousCollector, Delivery
 from sim2real.learners.collector import Experience, Mask
-from sim2real.learners.neural.learner import TrainingSpec, seeded
+from sim2real.learners.neural.trainer import TrainingSpec, seeded
 from sim2real.learners.ppo.agent import Agent, Floats, output_kinds
 from sim2real.learners.ppo.dense import DenseAgent
 from sim2real.learners.ppo.options import PPOOptions

@@ -13,9 +13,9 @@ from sim2real.domain.space import Array
 from sim2real.learners.asynchronous import Delivery
 from sim2real.learners.collector import Experience, Mask
 from sim2real.learners.neural.advantages import advantages
-from sim2real.learners.neural.learner import TrainingSpec
 from sim2real.learners.neural.moments import MAX_Z, Moments, Normaliser
 from sim2real.learners.neural.runaways import doomed, mean_terms, without_runaways
+from sim2real.learners.neural.trainer import TrainingSpec
 from sim2real.learners.ppo.agent import Batch, Floats, log_prob
 from sim2real.learners.ppo.options import PPOOptions
 from sim2real.learners.ppo.sampling import Sample, new_agent, sampling
