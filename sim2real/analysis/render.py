@@ -35,7 +35,7 @@ def main() -> int:
     with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
         # A camera that is fixed to the robot does not show it.
         outside = np.flatnonzero((model.cam_bodyid == 0) | (model.cam_mode > 0))
-        camera = int(outside[0]) if len(outside) else mujoco.MjvCamera()
+        camera: Any = int(outside[0]) if len(outside) else mujoco.MjvCamera()
         centres = np.array([place(qpos) for qpos in poses.reshape(-1, model.nq)])
         aimed = None
         if not len(outside):
