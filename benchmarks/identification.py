@@ -28,7 +28,7 @@ def report(label: str, s: dict[str, Any]) -> None:
     print(
         f"{label:24} estimate {v['rmse']:.4f}  median sample {v['sample_rmse']:.4f}  "
         f"nominal {v['nominal_rmse']:.4f}  share {s['fit']['share']:.2f}  misfit {s['misfit']}  "
-        f"{s['wall']:.1f} s  {s['memory'] / 1e9:.2f} GB",
+        f"{s['wall']:.1f} s  {s['cpu']:.1f} CPU s  {s['memory'] / 1e9:.2f} GB",
         flush=True,
     )
 
@@ -82,7 +82,7 @@ def growth() -> None:
             Study.load("furuta/identify").record("chirp", episodes, folder, progress=False)
             s = run("identify", "furuta/identify", f"{folder}/*.csv")
             print(
-                f"{6 * episodes} s of log: {s['wall']:.1f} s, {s['memory'] / 1e9:.2f} GB",
+                f"{6 * episodes} s of log: {s['cpu']:.1f} CPU s, {s['memory'] / 1e9:.2f} GB",
                 flush=True,
             )
 

@@ -32,9 +32,9 @@ def describe() -> str:
 
 
 def run(*arguments: str, cache: str | None = None) -> dict[str, Any]:
-    """The summary of a command in a new run folder, with its `wall` time and peak `memory`.
+    """The summary of a command in a new run folder, with its `wall` and `cpu` seconds.
 
-    An inference also gives 100 `samples` of its posterior.
+    It also has the peak `memory` in bytes. An inference also gives 100 `samples` of its posterior.
     """
     environment = {**os.environ, **({"SIM2REAL_CACHE": cache} if cache else {})}
     with tempfile.TemporaryDirectory() as folder:
@@ -53,4 +53,5 @@ def run(*arguments: str, cache: str | None = None) -> dict[str, Any]:
         if summary["parameters_kind"] == "posterior":
             summary["samples"] = open_run(folder).posterior().sample(100, 0)
     unit = 1 if sys.platform == "darwin" else 1024
-    return {**summary, "wall": wall, "memory": usage.ru_maxrss * unit}
+    cpu = usage.ru_utime + usage.ru_stime
+    return {**summary, "wall": wall, "cpu": cpu, "memory": usage.ru_maxrss * unit}

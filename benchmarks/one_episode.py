@@ -5,8 +5,6 @@ import argparse
 from machine import describe, run
 
 GOAL = 500
-SETTINGS = ["target.episodes=1", "learner.cma.threshold=505.0", "method.npdr.retries=7"]
-"""With one iteration, no later training makes up for one that stops at a local optimum."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -14,7 +12,8 @@ if __name__ == "__main__":
     seeds, reached = parser.parse_args().seeds, 0
     print(describe())
     for seed in seeds:
-        s = run("run", "furuta/npdr", *(f"--set={each}" for each in SETTINGS), f"--seed={seed}")
+        s = run("run", "furuta/npdr", "--set=target.episodes=1", f"--seed={seed}")
         reached += s["policy"]["mean"] >= GOAL
-        print(f"seed {seed}: return {s['policy']['mean']:.0f}, {s['wall']:.0f} s", flush=True)
+        times = f"{s['wall']:.0f} s, {s['cpu']:.0f} CPU s"
+        print(f"seed {seed}: return {s['policy']['mean']:.0f}, {times}", flush=True)
     print(f"{reached} of {len(seeds)} reach {GOAL}.")

@@ -25,6 +25,7 @@ if __name__ == "__main__":
             ]
             print(
                 f"  seed {seed}: final {scores[0]}; nominal {scores[1]}; "
-                f"{s['target_episodes']} target episodes, {s['wall']:.0f} s",
+                f"{s['target_episodes']} target episodes, {s['wall']:.0f} s, "
+                f"{s['cpu']:.0f} CPU s",
                 flush=True,
             )

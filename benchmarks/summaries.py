@@ -5,7 +5,6 @@ The estimate ends in a descent, which flatters any summary, so compare the media
 """
 
 import argparse
-import os
 import sys
 
 from identification import identify
@@ -23,9 +22,8 @@ CHOICES = {
 def measure(choice: str, seed: int) -> None:
     """`edge` counts the estimates on a limit of their interval, which then misses the best fit."""
     flags = [f"--set=method.npdr.{setting}" for setting in CHOICES[choice]]
-    before = sum(os.times()[2:4])
     s = identify("furuta/identify", "qube", f"--seed={seed}", "--set=compute.threads=1", *flags)
-    cpu, v = sum(os.times()[2:4]) - before, s["validation"]
+    cpu, v = s["cpu"], s["validation"]
     edge = sum(
         min(p["estimate"] - p["low"], p["high"] - p["estimate"]) < 1e-3 * (p["high"] - p["low"])
         for p in s["parameters"].values()

@@ -11,14 +11,15 @@ from sim2real.simulators import CompiledSimulator
 
 
 def over_seeds(study: str, seeds: range, flags: list[str]) -> None:
-    print("seed  final  successes  nominal  episodes  seconds")
+    print("seed  final  successes  nominal  episodes  seconds  CPU seconds")
     finals = []
     for seed in seeds:
         s = run("run", study, "--seed", str(seed), *flags)
         finals.append(s["policy"]["mean"])
         print(
             f"{seed:4}  {finals[-1]:5.0f}  {s['policy']['successes']:9}"
-            f"  {s['baseline']['mean']:7.0f}  {s['target_episodes']:8}  {s['wall']:7.1f}",
+            f"  {s['baseline']['mean']:7.0f}  {s['target_episodes']:8}  {s['wall']:7.1f}"
+            f"  {s['cpu']:11.1f}",
             flush=True,
         )
     print(f"470 or more in {sum(final >= 470 for final in finals)} of {len(finals)} seeds\n")

@@ -4,10 +4,12 @@ All three record episodes, infer the simulator's parameters, and train on the re
 """
 
 import operator
+from typing import Annotated
 
 from pydantic import Field
 
-from sim2real.domain import Distribution, describe
+from sim2real.base.options import Formerly
+from sim2real.domain import Distribution, Space, describe
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, require
 from sim2real.inference.posterior import LeastSquares, NeuralPosterior
@@ -15,6 +17,8 @@ from sim2real.inference.summaries import SummaryName
 from sim2real.inference.windowing import InsufficientData
 from sim2real.lab.lab import Answer, AnswerKind, Lab
 from sim2real.learners import Training
+from sim2real.policies import Policy
+from sim2real.preflight.workload import Workload
 from sim2real.search.schedule import EpisodeSchedule
 
 
@@ -24,6 +28,10 @@ class InferenceLoop(LeastSquares, EpisodeSchedule):
     designed: bool = Field(default=False, exclude_if=operator.not_)
     """Spend the first iteration's episodes on designed motions, as `record --policy designed` does,
     and not on the policy that was trained on the prior."""
+    trainings: Annotated[int | None, Formerly(1)] = Field(default=None, ge=1, le=100)
+    """The fewest trainings on inferred parameters, not counting retries. By default it is
+    `iterations`. If the budget pays for fewer, the run makes up the rest at its end and hands over
+    the best, since one training often stops short. With 1 it never does, which saves time."""
 
     def search(self, lab: Lab) -> Answer:
         """Find a policy for `lab`'s target. With ξ the parameters and τ a target episode:
@@ -33,13 +41,15 @@ class InferenceLoop(LeastSquares, EpisodeSchedule):
         1. τ ← episodes of π on the target
         2. p̂(ξ | τ) ← inference from all episodes so far
         3. π ← RL(p̂), starting from π
+
+        Step 3 is repeated at the end if it has run fewer than `trainings` times.
         """
         posterior = self._from_reused_logs(lab)
-        # No retries on the bare prior: it may be unsolvable, and any motion gives data.
-        policy = lab.train("start", posterior, None, self.retries if lab.inference else 0).policy
+        training = self._train(lab, name := "start", posterior, None)
+        informed = int(bool(lab.inference))
         episodes: list[Episode] = []
         for i, count in self.batches(lab):
-            name = f"iter-{i}"
+            name, policy = f"iter-{i}", training.policy
             designed = self.designed and i == 0
             new = lab.experiment(name, count) if designed else lab.explore(name, policy, count)[1]
             episodes += new
@@ -47,11 +57,31 @@ class InferenceLoop(LeastSquares, EpisodeSchedule):
                 posterior = lab.infer(name, episodes, self)
             except InsufficientData as reason:
                 lab.warn(f"Iteration {i} inferred nothing, since {reason}")
-            start = policy if self.warm_start else None
-            training = lab.train(name, posterior, start, self.retries if lab.inference else 0)
-            policy = training.policy
+            training = self._train(lab, name, posterior, policy)
+            informed += bool(lab.inference)
             _report(lab, i, new, training, posterior)
-        return Answer(policy, posterior, _kind(lab))
+        for k in range(self._owed(informed) if informed else 0):
+            further = self._train(lab, f"{name}/further-{k}", posterior, training.policy)
+            training = max(training, further, key=lambda each: each.score)
+        return Answer(training.policy, posterior, _kind(lab))
+
+    def workload(self, space: Space, budget: int) -> Workload:
+        """What a run over `space` with a `budget` of target episodes will spend."""
+        work = super().workload(space, budget)
+        further = self._owed(max(1, work.trainings - 1))
+        return work._replace(
+            trainings=work.trainings + further,
+            warm_starts=work.warm_starts + further * self.warm_start,
+            retries=work.retries + further * self.retries,
+        )
+
+    def _owed(self, done: int) -> int:
+        return max(0, (self.trainings or self.iterations) - done)
+
+    def _train(self, lab: Lab, name: str, on: Distribution, last: Policy | None) -> Training:
+        # No retries on the bare prior: it may be unsolvable, and any motion gives data.
+        retries = self.retries if lab.inference else 0
+        return lab.train(name, on, last if self.warm_start else None, retries)
 
     def _from_reused_logs(self, lab: Lab) -> Distribution:
         """The posterior given `target.reuse`, or else the prior."""

@@ -9,6 +9,7 @@ from helpers import FIXTURES, LAG
 from scipy.signal import lfilter
 
 from sim2real import InputError, Study
+from sim2real.base.options import former_values
 from sim2real.base.threads import contained
 from sim2real.inference.seq2seq.network import Encoder, Seq2SeqNetwork, floats, whitened
 from sim2real.inference.seq2seq.options import Seq2Seq
@@ -110,7 +111,8 @@ def test_the_posterior_finds_the_truth_and_a_resumed_run_agrees(chirps, tmp_path
 def test_other_summaries_keep_the_identity_after_which_their_folders_are_named():
     stored = json.loads((FIXTURES / "identify-format-1/run.json").read_text())["identity"]
     identity = wrap("method", NPDR()).identity
-    assert set(identity) == {key for key in stored if key.startswith("method.")}
+    newer = {f"method.npdr.{key}" for key in former_values(NPDR())}
+    assert set(identity) - newer == {key for key in stored if key.startswith("method.")}
 
 
 def test_an_unknown_module_is_answered_with_the_known_ones():

@@ -169,6 +169,21 @@ def test_trainings_under_the_threshold_are_retried_and_the_best_is_kept(tmp_path
     assert done.history.simulated_return[0] == max(scores)
 
 
+@pytest.mark.parametrize(
+    ("episodes", "options", "further"), [(1, {}, 2), (3, {}, 0), (1, {"trainings": 1}, 0)]
+)
+def test_trainings_that_the_budget_leaves_out_are_made_up(tmp_path, episodes, options, further):
+    overrides = POINT | {"target.episodes": episodes, "method.point-estimate": options}
+    done = run(tmp_path, overrides, learner=(learner := Watched()))
+    steps = [step for step in done.steps if step.endswith("/train")]
+    assert len(steps) == 1 + episodes + further
+    assert Study.load(LAG, overrides).method.workload(done.space, episodes).trainings == len(steps)
+    last = learner.calls[episodes:]
+    assert all(start and on == last[0][0] for on, start, _ in last)
+    best = max((done.result(step) for step in steps[episodes:]), key=lambda each: each["score"])
+    assert np.array_equal(done.policy.weights, best["policy"].weights)
+
+
 def test_a_chirp_is_gentle_and_more_episodes_repeat_none(tmp_path, furuta):
     study = Study.load("furuta/identify", target=(target := Counting()))
     study.record("chirp", 1, tmp_path)
