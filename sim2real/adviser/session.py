@@ -1,4 +1,9 @@
-"""Asking the model for each candidate, with retries, and falling back on the surrogate."""
+"""Asking the model for each candidate, with retries, and falling back on the surrogate.
+
+The endpoint must answer a trial request before the first episode. The first JSON object in a reply
+counts, and must give every searched value within its range. To keep the budget, the run stops on a
+redirect, a refused key or model, exhausted credit, or too many candidates with no reply.
+"""
 
 from functools import partial
 from time import sleep

@@ -1,4 +1,8 @@
-"""Any of our envs as a Gymnasium env, and as a vector env that steps as one batch."""
+"""Any of our envs as a Gymnasium env, and as a vector env that steps as one batch.
+
+`max_episode_steps` can only shorten an episode. `copy.deepcopy` replays the present episodes, whose
+actions an env keeps at 8 bytes each.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,7 @@
-"""Training under Stable-Baselines3: a batched `VecEnv` to go there, and `to_policy` to return."""
+"""Training under Stable-Baselines3: a batched `VecEnv` to go there, and `to_policy` to return.
+
+`to_policy` takes live objects only, since Stable-Baselines3's files are pickles.
+"""
 
 from typing import Any
 

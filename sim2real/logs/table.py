@@ -1,4 +1,8 @@
-"""The table that every format is read into, and how a column is found by its name."""
+"""The table that every format is read into, and how a column is found by its name.
+
+A prefix that all columns share is dropped. An unnamed column is `column 3`, and a second `x` is
+`x#2`.
+"""
 
 import re
 import unicodedata

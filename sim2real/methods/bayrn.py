@@ -1,4 +1,9 @@
-"""BayRn (Muratore et al., RA-L 2021): Bayesian optimisation of the training distribution."""
+"""BayRn (Muratore et al., RA-L 2021): Bayesian optimisation of the training distribution.
+
+If a robot's operator withholds a policy, its candidate trains again with the narrowest deviations,
+and failing that counts as the worst. The GP infers its noise level, since most noise comes from
+training and not from the episodes.
+"""
 
 from collections.abc import Callable
 from functools import partial

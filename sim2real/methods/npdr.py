@@ -1,6 +1,12 @@
 """NPDR (Muratore et al., CoRL 2021), BayesSim (Ramos et al., 2019), and their classical baseline.
 
 All three record episodes, infer the simulator's parameters, and train on the result.
+
+In NPDR's rounds, the proposal is the prior times a Gaussian 2.5 times as wide as the last
+posterior, and the top 0.5% of the importance weights are capped. With over 20 parameters, the first
+round draws around the least-squares fit, and the rounds end once a posterior lies well within its
+proposal. Positive ranges within a factor of 20 are on a log scale, where products of constants are
+linear. If the logs lie outside all simulations, the nearest 100 stand in for the posterior.
 """
 
 import operator

@@ -1,4 +1,9 @@
-"""SimOpt (Chebotar et al., ICRA 2019): move the training distribution to match target episodes."""
+"""SimOpt (Chebotar et al., ICRA 2019): move the training distribution to match target episodes.
+
+Positive ranges within a factor of 20 are on a log scale. A step that a failed simulation did not
+reach costs as much as the worst step of any. Each observation is divided by its deviation on the
+target, and a floor under the Gaussian's deviations keeps it from collapsing.
+"""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,11 @@
-"""Reading a run folder whose files may be damaged: what can be used, and what is wrong."""
+"""Reading a run folder whose files may be damaged: what can be used, and what is wrong.
+
+The same command rebuilds `progress.json`, `policy.npz`, `prior.npz` and garbled or cut-off CSV
+files. `identify`, `target.reuse` and `prior` refuse a run whose needed files are damaged. A robot's
+episode that has a file but no record stops the run until the file is moved away; if both are gone,
+it runs again with a warning. Two losses leave no trace: a run's last step with all its files, and
+the log of an attempt that never ended.
+"""
 
 import os
 import re

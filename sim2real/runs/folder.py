@@ -1,4 +1,7 @@
-"""A run folder's manifest, progress file and lock. It has one study, and one writer at a time."""
+"""A run folder's manifest, progress file and lock. It has one study, and one writer at a time.
+
+An env's comments may change within a run, except in the files of a twin's own physics.
+"""
 
 import platform
 import re

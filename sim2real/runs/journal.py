@@ -1,4 +1,12 @@
-"""Named steps that run once. Resuming a study is running its loop again over the same journal."""
+"""Named steps that run once. Resuming a study is running its loop again over the same journal.
+
+An inference under `iter-<i>/` or `logs/` has the steps `guess`, `pass-<k>`, `search-<k>`, `fit`,
+`suspects`, `round-<r>` and `findings`. A round holds 4,000 `samples` in physical units, and its
+network's `weights`. The adviser's steps are `briefing` and `iter-<i>/ask-<k>`. A comparison has one
+step, and its table is in `progress.json`. An episode's own `format` is 2 for the outcomes `broken`
+and `redone`. A policy's is 1 for formulas and plain softsign or tanh networks, 3 with discrete
+actions, and otherwise 2.
+"""
 
 import re
 import time

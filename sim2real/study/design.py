@@ -1,4 +1,9 @@
-"""Designed motions as steps of a run, and what a person is shown before the robot moves."""
+"""Designed motions as steps of a run, and what a person is shown before the robot moves.
+
+Warnings say if the chirp promises more, and count the draws that reach a limit even under the
+initial commands. Those draws may go further by 1% of the allowed range. After an operator's "no",
+the same command offers the same motion again.
+"""
 
 import base64
 from functools import partial

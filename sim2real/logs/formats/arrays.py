@@ -1,4 +1,7 @@
-"""NumPy and MATLAB files. Nothing is unpickled."""
+"""NumPy and MATLAB files. Nothing is unpickled.
+
+The arrays of the most common length form the table, and single values are header fields.
+"""
 
 import json
 import struct
