@@ -85,6 +85,10 @@ class Physics(ABC):
         """
         return {}
 
+    def estimated(self, env: EnvSchema) -> Sequence[str]:
+        """The states of `env` that `unlogged` tells better than a simulation along the log."""
+        return ()
+
     def digested(self, parameters: Sequence[Parameter]) -> Sequence[Parameter]:
         """An env's `parameters` as its digest lists them."""
         return parameters

@@ -88,7 +88,9 @@ class Windows:
     @cached_property
     def starts(self) -> Array:
         """(windows, states). A hidden state is simulated over the preceding rows of the log."""
-        states, unseen = self.grid.states, hidden(self.simulator.env)
+        env, states = self.simulator.env, self.grid.states
+        known = env.physics.estimated(env)
+        unseen = [column for column in hidden(env) if env.states[column].name not in known]
         step, pieces = max(1, self.grid.lead // (2 * POINTS)), min(POINTS, self.grid.lead)
         carried = states[self.firsts - pieces * step][:, unseen]
         for back in range(pieces if unseen else 0, 0, -1):

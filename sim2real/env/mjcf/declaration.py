@@ -23,6 +23,7 @@ from sim2real.env.mjcf.files import digests, model_files
 from sim2real.env.mjcf.friction import friction_warnings
 from sim2real.env.mjcf.kinematics import BodyPoint, find_point, site_coordinate
 from sim2real.env.mjcf.model import check_delays, load, names
+from sim2real.env.mjcf.odometry import Odometry
 from sim2real.env.mjcf.servos import Servos
 from sim2real.env.mjcf.simplified import simplify
 from sim2real.env.mjcf.start import Start, normalised
@@ -233,7 +234,14 @@ class Mjcf(Physics):
     def unlogged(
         self, env: EnvSchema, states: Array, commands: Array, rate: float
     ) -> dict[str, Array]:
-        return self.rest.unlogged(env, states, commands, rate)
+        found = self.rest.unlogged(env, states, commands, rate)
+        if odometry := Odometry.of(self.model, env):
+            log = dict(zip([state.name for state in env.states], states.T, strict=True))
+            found |= odometry(log, rate)
+        return found
+
+    def estimated(self, env: EnvSchema) -> list[str]:
+        return odometry.states if (odometry := Odometry.of(self.model, env)) else []
 
     def digested(self, parameters: Sequence[Parameter]) -> Sequence[Parameter]:
         return self.editor.digested(parameters)
