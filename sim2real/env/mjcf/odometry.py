@@ -30,7 +30,7 @@ class _Ball(NamedTuple):
 
 
 class Odometry(NamedTuple):
-    """That of the free joint `base`, whose `balls` can touch a level floor at the height `floor`."""
+    """That of the free joint `base`, whose `balls` can touch a level plane at height `floor`."""
 
     model: Any
     base: str
