@@ -18,10 +18,11 @@ FASTEST = 100.0
 """In rad/s. A servo's rotor inertia keeps its natural frequency under this, so steps are stable."""
 
 
-def add_actuators(spec: Any, robot: Element, servos: bool) -> list[str]:
+def add_actuators(spec: Any, robot: Element, servos: bool, walks: bool) -> list[str]:
     """Give `spec` an actuator for each driven joint, named like it. Returns notes on them.
 
     It is a position servo, unless `servos` is false and the URDF commands the joint by effort.
+    A robot that `walks` gets motors throughout, for its env's PD control.
     """
     import mujoco
 
@@ -44,7 +45,8 @@ def add_actuators(spec: Any, robot: Element, servos: bool) -> list[str]:
     ]
     driven = [each.name for each in spec.joints if each.name in joints.keys() - passive]
     guessed = [name for name in driven if not efforts[name]]
-    motors = [name for name in driven if not servos and interfaces.get(name) == {"effort"}]
+    by_effort = [name for name in driven if not servos and interfaces.get(name) == {"effort"}]
+    motors = driven if walks else by_effort
 
     model = spec.compile()
     inertias = np.diag(mass_matrix(model, keyframe_data(model, 0)))
@@ -70,7 +72,7 @@ def add_actuators(spec: Any, robot: Element, servos: bool) -> list[str]:
         f"error of {FULL_EFFORT_AT['rad']:g} rad or {FULL_EFFORT_AT['m']:g} m, and an armature of "
         f"kp / {FASTEST**2:,.0f}. Put in your own values.": [n for n in driven if n not in motors],
         "The joints {} are commanded by effort, so they got motors within that limit. For "
-        "position servos, give --servos.": motors,
+        "position servos, give --servos.": [] if walks else motors,
         "The joints {} give no effort limit, and got three times what holds their load.": guessed,
         "The joints {} have an effort of 0 and no transmission, so nothing drives them.": passive,
     }

@@ -28,11 +28,14 @@ class Conversion:
     assumptions: list[str]
 
 
-def convert(file: Path, base: str | None = None, servos: bool = False) -> Conversion:
+def convert(
+    file: Path, base: str | None = None, servos: bool = False, walks: bool = False
+) -> Conversion:
     """The MJCF of a URDF, with actuators and the keyframe "home".
 
     `base` is "fixed" or "floating". By default it floats if the robot has legs or a floating joint.
     With `servos`, joints that the URDF commands by effort get position servos like the others.
+    If it `walks`, all get motors, and the feet and the standing pose are left to the caller.
     """
     require(base in (None, *BASES), unknown("base", str(base), BASES))
     robot = document.read(file)
@@ -40,12 +43,12 @@ def convert(file: Path, base: str | None = None, servos: bool = False) -> Conver
         try:
             document.check_tree(robot)
             document.check_values(robot)
-            return _convert(robot, file, base, servos)
+            return _convert(robot, file, base, servos, walks)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
 
 
-def _convert(robot: Element, file: Path, base: str | None, servos: bool) -> Conversion:
+def _convert(robot: Element, file: Path, base: str | None, servos: bool, walks: bool) -> Conversion:
     import mujoco
 
     files, about_meshes = meshes.collect(robot, file)
@@ -56,9 +59,10 @@ def _convert(robot: Element, file: Path, base: str | None, servos: bool) -> Conv
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     for equality in spec.equalities:  # gears and linkages are as stiff as the step allows
         equality.solref[0], equality.solimp[:2] = 2.5 * spec.option.timestep, (0.99, 0.999)
-    notes += mounting.add_floating_base(spec) if floating else []
-    notes += mounting.add_start_pose(spec)
-    notes += add_actuators(spec, robot, servos)
+    about_pose = mounting.add_floating_base(spec) if floating else []
+    about_pose += mounting.add_start_pose(spec)
+    notes += [] if walks else about_pose
+    notes += add_actuators(spec, robot, servos, walks)
     notes += mounting.exclude_overlaps(spec)
     model = spec.compile()
     spec.key("home").ctrl = [
@@ -68,10 +72,10 @@ def _convert(robot: Element, file: Path, base: str | None, servos: bool) -> Conv
     spec.meshdir = "meshes" if files else ""
     spec.assets = {f"meshes/{name}": data for name, data in files.items()}
     speeds = {j.attrib["name"]: number(j, "limit", "velocity") for j in robot.findall("joint")}
-    return Conversion(_readable(spec), files, {k: v for k, v in speeds.items() if v > 0}, notes)
+    return Conversion(readable(spec), files, {k: v for k, v in speeds.items() if v > 0}, notes)
 
 
-def _readable(spec: Any) -> str:
+def readable(spec: Any) -> str:
     """Its XML, with <position> and <motor> where MuJoCo writes the raw terms of <general>."""
     root = fromstring(spec.to_xml())
     for element, actuator in zip(root.findall("actuator/general"), spec.actuators, strict=True):

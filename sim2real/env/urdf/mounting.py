@@ -51,7 +51,11 @@ def add_floating_base(spec: Any) -> list[str]:
 
     bases = spec.worldbody.bodies
     loose = len(bases) == 1 and all(int(joint.type) == FREE for joint in bases[0].joints)
-    require(loose, "its link `world` holds it in place, so it cannot float. Use --base fixed.")
+    require(
+        loose,
+        "its link `world` holds it in place, so it cannot float. Use --base fixed, or for a robot "
+        "that moves about remove that link and its joint.",
+    )
     if not bases[0].joints:
         taken = {joint.name for joint in spec.joints}
         bases[0].add_freejoint(name="floating_base" if "base" in taken else "base")

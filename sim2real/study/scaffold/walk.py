@@ -1,0 +1,1 @@
+"""The texts of the walk task for a legged robot."""
