@@ -129,7 +129,8 @@ def _new_flags(add: "partial[None]") -> None:
     origin = partial(_add, add.args[0].add_mutually_exclusive_group())
     origin("--from ENV", "the env to copy (default: pendulum)", dest="source", default="pendulum")
     origin("--mjcf FILE", "build it around this MJCF or URDF model")
-    add("--task", "the model's task (default: a placeholder for you to replace)", choices=["reach"])
+    task = "the model's task (default: a placeholder for you to replace)"
+    add("--task", task, choices=["reach", "walk"])
     add("--tip NAME", "the site, or else the body or link, that reaches (default: a guess)")
     base = "of a URDF (default: floating if it has a floating joint or legs, but fixed to reach)"
     add("--base", base, choices=["fixed", "floating"])

@@ -33,10 +33,11 @@ def new_env(
         folder: Where to write. It must be absent or empty.
         source: The env to copy: a bundled name or a folder. It is not used with `mjcf`.
         mjcf: An MJCF or URDF file to write the env around.
-        task: "reach", or None for a placeholder reward.
+        task: "reach", "walk", or None for a placeholder reward.
         tip: The site that reaches, or else the body or link whose origin does.
         base: "fixed" or "floating", for a URDF. By default it floats if it has a floating joint,
-            or two limbs that hang down and no link `world`. For reaching it is fixed.
+            or two limbs that hang down and no link `world`. For reaching it is fixed, and
+            for walking it floats.
         servos: For a URDF, put position servos even on the joints that it commands by effort.
             Reaching implies it.
 

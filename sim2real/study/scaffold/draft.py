@@ -1,7 +1,7 @@
 """What each task's `draft` takes and returns, and the templates and spelling that they share."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -98,3 +98,9 @@ def short(value: float) -> str:
 def fine(value: float) -> str:
     """A number as code, with four decimals."""
     return repr(round(float(value), 4) + 0.0)
+
+
+def sum_code(terms: Iterable[str]) -> str:
+    """The code of a sum, without terms of 0 and with no "+ -"."""
+    first, *rest = (term for term in terms if term not in ("0", "-0"))
+    return first + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in rest)

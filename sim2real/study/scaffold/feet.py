@@ -10,6 +10,7 @@ from sim2real.env.mjcf.inertia import BOX, CAPSULE, SPHERE
 from sim2real.env.mjcf.structure import geom_corners
 
 MESH = 7
+_CONTACT = ("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp")
 
 SOLE = 0.2
 """A last link is a flat foot if its middle is within this share of the limb from its joint."""
@@ -53,10 +54,9 @@ def outline(model: Any, data: Any, geom: int) -> Array:
         half = axes[2::3] * size[1] * (kind == CAPSULE)
         points, radius = data.geom_xpos[geom] + [half, -half], size[0]
     if kind == MESH:
-        first, count = (
-            a[model.geom_dataid[geom]] for a in (model.mesh_vertadr, model.mesh_vertnum)
-        )
-        points = data.geom_xpos[geom] + model.mesh_vert[first:][:count] @ axes.reshape(3, 3).T
+        mesh = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+        points = data.geom_xpos[geom] + vertices @ axes.reshape(3, 3).T
     return np.column_stack([points, np.full(len(points), radius)])
 
 
@@ -108,16 +108,14 @@ def _shapes(model: Any, data: Any, body: int, span: float) -> tuple[Array, Any]:
         frames = frames[np.linalg.norm(frames - joint, axis=1) > reach + 0.1 * span]
     else:
         frames = np.vstack([frames, data.site_xpos[group[model.site_bodyid]]])
-        if (
-            abs(frames - joint).max() < 1e-3
-        ):  # a bare link is twice as long as to its centre of mass
+        if abs(frames - joint).max() < 1e-3:  # a bare link has its mass halfway along
             frames = np.vstack([frames, 2 * data.xipos[body] - joint])
     parts.append(np.pad(frames, [(0, 0), (0, 1)]))
     return np.vstack(parts), np.repeat([*geoms, -1], [len(part) for part in parts])
 
 
 def add_fitted(spec: Any, model: Any, data: Any, foot: Foot) -> None:
-    """Give a foot its `fitted` primitive in `spec`, in place of the contacts of its other shapes."""
+    """Give a foot its `fitted` primitive in `spec`. Its meshes and cylinders stop colliding."""
     own = [g for g in solid_geoms(model) if model.body_weldid[model.geom_bodyid[g]] == foot.body]
     size, up = foot.fitted or [], data.xmat[foot.body, 6:]
     added = spec.bodies[foot.body].add_geom(mass=0, group=3, contype=1, conaffinity=1, condim=3)
@@ -125,15 +123,7 @@ def add_fitted(spec: Any, model: Any, data: Any, foot: Foot) -> None:
     added.pos = foot.point + up * size[-1] * foot.is_flat
     added.quat = data.xquat[foot.body] * [1, -1, -1, -1]
     for geom in (each for each in spec.geoms if each.id in own):
-        for name in (
-            "contype",
-            "conaffinity",
-            "condim",
-            "priority",
-            "friction",
-            "solref",
-            "solimp",
-        ):
+        for name in _CONTACT:
             setattr(added, name, getattr(geom, name))
         if int(geom.type) not in (SPHERE, CAPSULE, BOX):
             geom.contype = geom.conaffinity = 0

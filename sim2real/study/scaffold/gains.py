@@ -28,7 +28,7 @@ STEPS = (0.005, 0.004, 0.0025, 0.002, 0.001, 0.0005)
 
 @dataclass(frozen=True)
 class Gains:
-    """A joint's `kp` in N m/rad, `kd` in N m s/rad and `max_torque` in N m; for a slide, N and m."""
+    """A hinge's `kp` in N m/rad, `kd` in N m s/rad and `max_torque` in N m, or a slide's in N."""
 
     kp: float
     kd: float

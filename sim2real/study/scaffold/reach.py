@@ -1,6 +1,6 @@
 """The texts of the reach task for an arm."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 from pathlib import PurePosixPath
@@ -13,7 +13,7 @@ from sim2real.env.mjcf.model import names, quiet
 from sim2real.env.mjcf.structure import followers
 from sim2real.env.urdf.document import listed
 from sim2real.study.scaffold.arm import Arm
-from sim2real.study.scaffold.draft import Draft, ModelFile, fine, quoted, render, short
+from sim2real.study.scaffold.draft import Draft, ModelFile, fine, quoted, render, short, sum_code
 from sim2real.study.scaffold.drives import Drive
 from sim2real.study.scaffold.loops import SPEED_LOOP, PositionLoop
 from sim2real.study.scaffold.workspace import DAMPING
@@ -142,12 +142,16 @@ def _control(drive: Drive, loop: PositionLoop) -> str:
     target, scale = f"s[{quoted(_target(drive))}]", 1 / drive.per_control
     error = f"({target} - s[{quoted(f'{drive.joint}_pos')}])"
     if drive.kind == "position":
-        return target if drive.is_direct else _sum([f"{scale:.6g} * {target}", f"{drive.zero:.6g}"])
+        return (
+            target
+            if drive.is_direct
+            else sum_code([f"{scale:.6g} * {target}", f"{drive.zero:.6g}"])
+        )
     if drive.kind == "velocity":
         return f"{short(SPEED_LOOP * scale)} * {error}"
     kp, kv = loop.kp, loop.kv
     speed = f"{short(-kv * scale)} * s[{quoted(f'{drive.joint}_vel')}]"
-    return _sum([f"{short(kp * scale)} * {error}", *[speed] * bool(kv)])
+    return sum_code([f"{short(kp * scale)} * {error}", *[speed] * bool(kv)])
 
 
 def _goal_pose(mjcf: Mjcf, arm: Arm) -> dict[str, str]:
@@ -155,7 +159,7 @@ def _goal_pose(mjcf: Mjcf, arm: Arm) -> dict[str, str]:
     joints = names(mjcf.model, "joint")
     goals = {drive.index: f"s[{quoted(f'goal_{drive.joint}')}]" for drive in arm.carriers}
     goals |= {
-        joint: _sum([f"{factor:.6g} * {goals[leader]}", f"{offset:.6g}"])
+        joint: sum_code([f"{factor:.6g} * {goals[leader]}", f"{offset:.6g}"])
         for joint, (leader, factor, offset) in followers(mjcf.model).items()
         if leader in goals
     }
@@ -177,8 +181,3 @@ def _guesses(mjcf: Mjcf, arm: Arm) -> dict[str, tuple[float, ...]]:
     found = {f"{p.kind}.*.{p.attribute}" for p in parameters.values() if p.parameter.nominal}
     payload = {f"body.{names(model, 'body')[hand]}.mass": factors}
     return payload | {pattern: values for pattern, values in GUESSES.items() if pattern in found}
-
-
-def _sum(terms: Iterable[str]) -> str:
-    first, *rest = (term for term in terms if term not in ("0", "-0"))
-    return first + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in rest)

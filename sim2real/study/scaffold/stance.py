@@ -41,7 +41,7 @@ def find_stance(model: Any, frame: Frame) -> tuple[Array, str]:
             f'upright in the model, or add a <key name="home"> in which it stands. {REMEDY}',
         )
     first = model.jnt_qposadr[frame.joint]
-    data.qpos[first + 2] -= _soles(data, frame).min()
+    data.qpos[first : first + 3] = 0, 0, data.qpos[first + 2] - _soles(data, frame).min()
     return data.qpos.copy(), source
 
 
@@ -62,16 +62,12 @@ def _is_on_its_feet(model: Any, data: Any, frame: Frame) -> bool:
     links = model.body_weldid[model.geom_bodyid]
     own = [g for g in solid_geoms(model) if model.body_rootid[links[g]] == frame.base]
     # A link that turns about a point inside a flat foot is as low as that foot.
-    ankles = {
-        model.body_weldid[model.body_parentid[a.foot.body]] for a in frame.legs if a.foot.is_flat
-    }
-    others = lowest(model, data, [geom for geom in own if links[geom] not in {*feet, *ankles}])
+    feet += [model.jnt_bodyid[leg.joints[-2]] for leg in frame.legs if leg.foot.is_flat]
+    clear = lowest(model, data, [geom for geom in own if links[geom] not in feet]) > soles.max()
     middle = np.mean([leg.foot.position(data) for leg in frame.legs], axis=0)
     x, y, z = (data.subtree_com[frame.base] - middle) / frame.length
     level, crouches = np.ptp(soles) < 0.03 * frame.length, _stretch(data, frame).min() < 0.5
-    return bool(
-        level and not crouches and np.hypot(x, y) < 0.2 and z > 0.1 and others > soles.max()
-    )
+    return bool(level and clear and not crouches and np.hypot(x, y) < 0.2 and z > 0.1)
 
 
 def _is_ready(model: Any, data: Any, frame: Frame) -> bool:
@@ -108,7 +104,7 @@ def _computed(model: Any, frame: Frame) -> Any:
             _place(model, data, zero.xquat[leg.foot.body], leg, goal, knee, is_final)
         mujoco.mj_comPos(model, data)
         goals[:, :2] += (data.subtree_com[frame.base] - goals.mean(axis=0))[:2]
-        goals[:, 2] = np.median(_soles(data, frame)) + [leg.foot.radius for leg in frame.legs]
+        goals[:, 2] = np.add(np.median(_soles(data, frame)), [a.foot.radius for a in frame.legs])
     return data
 
 
@@ -124,7 +120,7 @@ def _place(
 
     tied = followers(model)
     joints = [joint for joint in leg.joints if joint not in tied]
-    entries, (low, high) = model.jnt_qposadr[joints], _bounds(model, joints, ROOM)
+    entries, ends = model.jnt_qposadr[joints], _bounds(model, joints, ROOM)
     rest, turn = model.qpos0[entries], np.zeros(3)
 
     def errors(angles: Array) -> Array:
@@ -141,9 +137,7 @@ def _place(
 
     bends = [rest + side * np.equal(joints, leg.knee) for side in (1, -1)]
     starts = [data.qpos[entries]] if is_final else bends
-    fits = [
-        least_squares(errors, x.clip(low, high), bounds=(low, high), max_nfev=50) for x in starts
-    ]
+    fits = [least_squares(errors, x.clip(*ends), bounds=ends, max_nfev=50) for x in starts]
     errors(min(fits, key=lambda fit: fit.cost).x)
 
 
@@ -152,7 +146,6 @@ def _bounds(model: Any, joints: Any, room: float) -> tuple[Array, Array]:
     (low, high), limited = model.jnt_range[joints].T, model.jnt_limited[joints]
     margin = np.minimum(room, (high - low) / 4)
     # A joint that the model draws near a limit, such as a hip that hardly turns in, may stay there.
-    rest = np.clip(model.qpos0[model.jnt_qposadr[joints]], low + margin / 4, high - margin / 4)
-    drawn = rest == model.qpos0[model.jnt_qposadr[joints]]
-    margin = np.where(drawn, margin / 4, margin)
+    drawn = model.qpos0[model.jnt_qposadr[joints]]
+    margin = np.where((low < drawn) & (drawn < high), margin / 4, margin)
     return np.where(limited, low + margin, -np.inf), np.where(limited, high - margin, np.inf)

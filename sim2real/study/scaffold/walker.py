@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sim2real.base import storage
+from sim2real.domain.space import Array
 from sim2real.env import Mjcf
 from sim2real.env.mjcf.model import keyframe_data, names, parse
 from sim2real.env.mjcf.pairs import PLANE
@@ -16,7 +17,7 @@ from sim2real.errors import require
 from sim2real.study.scaffold.draft import render
 from sim2real.study.scaffold.feet import add_fitted, solid_geoms
 from sim2real.study.scaffold.gains import Gains, choose_gains, longest_step, rounded, stands
-from sim2real.study.scaffold.legs import find_frame
+from sim2real.study.scaffold.legs import Frame, find_frame
 from sim2real.study.scaffold.stance import find_stance
 
 LEG = 0.426
@@ -34,11 +35,12 @@ class Walker:
         converted: Whether we made that from a URDF, and so may change it.
 
     Attributes:
-        scene: A file that includes the robot, and adds the keyframe `keyframe`.
+        scene: A file that includes `file`, the robot's own or an edited copy, and adds
+            the keyframe `keyframe`.
         mjcf: That scene's model; `frame` is its base and legs, and `floor` the index of a geom.
         source: A phrase that says where the standing pose is from.
         fitted: The indices of the legs that were given a foot geom.
-        added: Whether the scene adds the floor.
+        added: Whether the scene adds the floor. The model's own was raised by `shift` m, to 0.
         overlaps: The names of pairs of bodies that overlap as it stands, and now never collide.
         size: Its legs' length over `LEG`. Times grow with `pace`, the root of that, and so do
             speeds. That keeps the Froude number.
@@ -56,43 +58,44 @@ class Walker:
         self.frequency = rounded(2.5 / self.pace)
         self.gains = choose_gains(mjcf, frame, pose, self.frequency)
         self.fitted = [k for k, leg in enumerate(frame.legs) if leg.foot.fitted]
-        if self.fitted or converted:
-            spec, data = parse(file), keyframe_data(model, -1)
-            spec.compile()
-            for k in self.fitted:
-                add_fitted(spec, model, data, frame.legs[k].foot)
+        self.added, self.shift = not (floors := _floors(model)), 0.0
+        if floors:
+            self.shift = -float(keyframe_data(model, -1).geom_xpos[floors[0], 2])
+        if self.fitted or self.shift or converted:
+            spec = self._edited(file, model, frame)
             for joint, gains in self.gains.items() if converted else ():
                 spec.joints[joint].armature = rounded(ROTOR * gains.kd)
             model = spec.compile()
-            file = file if converted else _beside(file, f"{file.stem}-with-feet")
+            file = file if converted else _beside(file, f"{file.stem}-edited")
             storage.write_bytes(file, (readable(spec) if converted else spec.to_xml()).encode())
         self.file, self.scene = file, _beside(file, "walk")
-        self._write_scene(model, pose, model.jnt_qposadr[frame.joint])
+        self.keyframe, self.overlaps = _unused("stand", names(model, "key")), _overlaps(model, pose)
+        storage.write_bytes(self.scene, self._scene_text(model, pose).encode())
         self.mjcf = Mjcf(self.scene, keyframe=self.keyframe)
         self.frame, self.floor = find_frame(self.mjcf.model), _floors(self.mjcf.model)[0]
         self._stiffen()
 
-    def _write_scene(self, model: Any, pose: Any, base: int) -> None:
-        data, floors = keyframe_data(model, -1), _floors(model)
-        pose[base : base + 3] = (
-            0,
-            0,
-            pose[base + 2] + (data.geom_xpos[floors[0], 2] if floors else 0),
-        )
-        self.added, self.overlaps = not floors, _overlaps(model, pose)
-        self.keyframe = _unused("stand", names(model, "key"))
-        mask = np.bitwise_or.reduce(model.geom_contype | model.geom_conaffinity)
-        text = render(
+    def _edited(self, file: Path, model: Any, frame: Frame) -> Any:
+        """The spec of a file, with the changes that no including file can make."""
+        spec, data = parse(file), keyframe_data(model, -1)
+        spec.compile()
+        for floor in _floors(model)[:1]:
+            spec.geoms[floor].pos[2] += self.shift
+        for k in self.fitted:
+            add_fitted(spec, model, data, frame.legs[k].foot)
+        return spec
+
+    def _scene_text(self, model: Any, pose: Array) -> str:
+        return render(
             "walk-scene",
             file=self.file.name,
-            floor=None if floors else _unused("floor", names(model, "geom")),
-            mask=mask,
+            floor=_unused("floor", names(model, "geom")) if self.added else None,
+            mask=np.bitwise_or.reduce(model.geom_contype | model.geom_conaffinity),
             light=not model.nlight,
             pairs=self.overlaps,
             keyframe=self.keyframe,
             pose=pose.tolist(),
         )
-        storage.write_bytes(self.scene, text.encode())
 
     def _stiffen(self) -> None:
         """Choose the step, and raise the gains if only that makes the robot stand."""
@@ -117,7 +120,7 @@ def _floors(model: Any) -> list[int]:
     return sorted(level, key=lambda geom: -data.geom_xpos[geom, 2])
 
 
-def _overlaps(model: Any, pose: Any) -> list[list[str]]:
+def _overlaps(model: Any, pose: Array) -> list[list[str]]:
     """The pairs of named bodies of one robot that touch in a pose."""
     import mujoco
 
@@ -130,13 +133,11 @@ def _overlaps(model: Any, pose: Any) -> list[list[str]]:
 
 
 def _unused(name: str, taken: list[str]) -> str:
-    return next(
-        n for k in range(len(taken) + 1) if (n := f"{name}{k + 1 if k else ''}") not in taken
-    )
+    choices = [name, *(f"{name}{k + 2}" for k in range(len(taken)))]
+    return next(each for each in choices if each not in taken)
 
 
 def _beside(file: Path, stem: str) -> Path:
     """A path for a new XML file in the same folder, so that the model's own paths still hold."""
-    return file.with_name(
-        _unused(stem, [each.stem.lower() for each in file.parent.iterdir()]) + ".xml"
-    )
+    taken = [each.stem.lower() for each in file.parent.iterdir()]
+    return file.with_name(f"{_unused(stem.lower(), taken)}.xml")
