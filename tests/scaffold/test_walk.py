@@ -10,6 +10,7 @@ import pytest
 
 from sim2real import InputError, Study, load_env, new_env
 from sim2real.cli import main
+from sim2real.env.truth import TRUE
 from sim2real.targets.held_out import HeldOut, TwinRobot
 
 GO2 = Path(__file__).resolve().parents[3] / "shared/robots/go2"
@@ -83,7 +84,7 @@ class Made:
         exec(file.read_text("utf-8"), self.code)
         self.model = mujoco.MjModel.from_xml_path(str(self.env.physics.source))
         self.data = mujoco.MjData(self.model)
-        mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.nkey - 1)
+        mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key("stand").id)
         mujoco.mj_forward(self.model, self.data)
 
     @property
@@ -106,8 +107,8 @@ class Made:
         twin = TwinRobot(self.env, HeldOut().values(self.env), seed=0)
         for _ in range(50):
             twin.advance(twin.commands, {each.name: 0.0 for each in self.env.inputs})
-        height = twin.truth[f"{self.code['BASE'].joint}_z"]
-        return 0.8 < height / self.code["HEIGHT"] < 1.05
+        height = twin.truth[f"{TRUE}{self.code['BASE'].joint}_z"]
+        return 0.7 < height / self.code["HEIGHT"] < 1.1
 
 
 def test_the_go2_gets_its_usual_gains_and_gait(tmp_path):
@@ -137,7 +138,7 @@ def test_a_keyframe_counts_only_if_the_robot_stands_in_it(tmp_path):
     keys = "".join(f'<key name="{k}" qpos="3 0 1 1 0 0 0 {4 * q}"/>' for k, q in poses.items())
     made = Made(tmp_path, robot(more=f"<keyframe>{keys}</keyframe>"))
     assert made.homes == [0.6, -1.2] * 4 and "keyframe 'ready'" in made.notes
-    assert made.code["HEIGHT"] == pytest.approx(0.4 * np.cos(0.6) + 0.02, abs=1e-3)
+    assert made.data.qpos[2] == pytest.approx(0.4 * np.cos(0.6) + 0.02, abs=1e-3)
 
 
 def test_six_legs_step_as_tripods_and_two_in_turn(tmp_path_factory):

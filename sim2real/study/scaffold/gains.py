@@ -88,14 +88,14 @@ def longest_step(mjcf: Mjcf, gains: dict[int, Gains]) -> float:
     from mujoco import mjtDisableBit as Off
 
     doubled = {joint: Gains(2 * k.kp, 2 * k.kd, inf) for joint, k in gains.items()}
+    pose = mjcf.rest.data.qpos
     for step in STEPS:
         model, data = _trial(mjcf, gains, step)
         model.opt.disableflags |= Off.mjDSBL_CONTACT.value | Off.mjDSBL_GRAVITY.value
         data.qvel = np.random.default_rng(0).uniform(-1, 1, model.nv)
-        if _run(model, data, doubled, 1.0):
-            before = data.qvel.copy()
-            if _run(model, data, doubled, step) and abs(data.qvel - before).max() < 0.1:
-                return step
+        sound, before = _run(model, data, pose, doubled, 1.0), data.qvel.copy()
+        if sound and _run(model, data, pose, doubled, step) and abs(data.qvel - before).max() < 0.1:
+            return step
     raise InputError(
         f"the robot's joints buzz even at physics steps of {STEPS[-1]:g} s, since a link is too "
         "light for its gains. Give the joints an `armature`, the inertia of their motors' rotors."
@@ -106,7 +106,7 @@ def stands(mjcf: Mjcf, frame: Frame, gains: dict[int, Gains], step: float) -> bo
     """Whether the base is still upright after 2 s, and has sunk by under a fifth of a leg."""
     model, data = _trial(mjcf, gains, step)
     height = data.xpos[frame.base, 2]
-    sound = _run(model, data, gains, 2.0)
+    sound = _run(model, data, mjcf.rest.data.qpos, gains, 2.0)
     upright = data.xmat[frame.base, 6:] @ frame.up > 0.95
     return bool(sound and upright and height - data.xpos[frame.base, 2] < 0.2 * frame.length)
 
@@ -120,14 +120,14 @@ def _trial(mjcf: Mjcf, gains: dict[int, Gains], step: float) -> tuple[Any, Any]:
     return model, copy(mjcf.rest.data)
 
 
-def _run(model: Any, data: Any, gains: dict[int, Gains], seconds: float) -> bool:
-    """Hold the start pose, the last keyframe, by PD control. Returns whether nothing diverged."""
+def _run(model: Any, data: Any, pose: Array, gains: dict[int, Gains], seconds: float) -> bool:
+    """Hold a pose by PD control. Returns whether nothing diverged."""
     import mujoco
 
     entries, dofs = model.jnt_qposadr[list(gains)], model.jnt_dofadr[list(gains)]
     kp, kd, most = np.array([[k.kp, k.kd, k.max_torque] for k in gains.values()]).reshape(-1, 3).T
     for _ in range(round(seconds / model.opt.timestep)):
-        torques = kp * (model.key_qpos[-1, entries] - data.qpos[entries]) - kd * data.qvel[dofs]
+        torques = kp * (pose[entries] - data.qpos[entries]) - kd * data.qvel[dofs]
         data.qfrc_applied[dofs] = torques.clip(-most, most)
         mujoco.mj_step(model, data)
         if data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number:

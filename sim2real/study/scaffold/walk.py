@@ -25,6 +25,11 @@ REACH = {True: 0.8, False: 0.5}
 TOP_SPEED = 30.0
 """In rad/s, of a motor whose model gives none, at a `Walker.pace` of 1."""
 
+PAYLOAD = -0.05, 0.2, 0.1
+"""As shares of the robot's mass: the least and the most that it carries, and the twin's load."""
+
+GAINS: dict[str, tuple[float, ...]] = {"servo.*.kp": (0.75, 1.2, 0.9), "servo.*.kd": (0.6, 1.8, 1.2)}
+
 GAITS = {2: "step in turn", 4: "trot", 6: "step as two tripods"}
 
 
@@ -59,7 +64,6 @@ def _values(walker: Walker) -> dict[str, Any]:
     bodies, geoms = names(model, "body"), names(model, "geom")
     roots = model.body_rootid[model.geom_bodyid]
     loose = [g for g in solid_geoms(model) if model.body_treeid[roots[g]] >= 0]
-    trunk = int((model.body_mass * (model.body_weldid == frame.base)).argmax())
     left = np.cross(frame.up, frame.forward)
     axes = np.array([np.cross(left, frame.up), left, frame.up * np.linalg.norm(left)])
     axes = (axes / np.linalg.norm(left)).round(3)
@@ -70,11 +74,11 @@ def _values(walker: Walker) -> dict[str, Any]:
         "feet": [(bodies[leg.foot.body], leg.foot, leg.phase) for leg in frame.legs],
         "soles": [geoms[geom] for leg in frame.legs for geom in leg.foot.geoms],
         "objects": [geoms[geom] for geom in loose if roots[geom] != frame.base],
-        "trunk": bodies[trunk],
-        "load": model.body_subtreemass[frame.base] / model.body_mass[trunk],
+        "guesses": _guesses(walker),
+        "friction": "{geom,pair}.*.friction" if model.npair else "geom.*.friction",
         "speed": rounded(walker.pace),
         "turn": rounded(1 / walker.pace),
-        "height": data.xpos[frame.base, 2],
+        "height": data.xpos[frame.base, 2] - 0.05 * frame.length,  # the legs give under it
         "lift": rounded(0.06 * walker.size),
         "strides": walker.frequency,
         "keyframe": walker.keyframe,
@@ -82,42 +86,50 @@ def _values(walker: Walker) -> dict[str, Any]:
     }
 
 
-def _actions(walker: Walker, commanded: Mjcf) -> dict[str, Any]:
-    """The legs' `joints`, each with a target, and the code of each control, if a `law` is needed.
+def _guesses(walker: Walker) -> dict[str, tuple[float, ...]]:
+    """As factors on parameters: the low and the high end of a range, and the twin's value."""
+    model, base = walker.mjcf.model, walker.frame.base
+    trunk = int((model.body_mass * (model.body_rootid == base)).argmax())
+    shares = np.array(PAYLOAD) * model.body_subtreemass[base] / model.body_mass[trunk]
+    masses = tuple((1 + shares).clip(0.5).round(2).tolist())
+    gains = GAINS if walker.gains else {"actuator.*.gain": GAINS["servo.*.kp"]}
+    return {f"body.{names(model, 'body')[trunk]}.mass": masses} | gains
 
-    A control changes with the targets as it would with the pose. So a servo on a tendon, or one
-    that counts in other units, needs no rule of its own, and one outside the legs stays as it is.
+
+def _actions(walker: Walker, commanded: Mjcf) -> dict[str, Any]:
+    """The legs' driven `joints`, and as `law` the code that makes each control from their targets.
+
+    A control changes with the targets as it would with the pose. So a servo on a tendon or in other
+    units, which is `mixed`, needs no rule of its own, and one outside the legs is `held`.
     """
-    model, rest = walker.mjcf.model, commanded.rest
+    model, rest, controls = walker.mjcf.model, commanded.rest, commanded.controls
     joints, pose, home = names(model, "joint"), rest.data.qpos, rest.data.ctrl
-    found: list[list[Any]] = []
-    slopes = []
+    moved = [rest.commands(pose + 1e-4 * np.eye(model.nq)[entry]) for entry in model.jnt_qposadr]
+    slopes = ((np.array(moved) - home) / 1e-4).round(3)
+    driven = [(leg, j) for leg in walker.frame.legs for j in leg.joints if slopes[j].any()]
     for leg in walker.frame.legs:
-        count = len(found)
-        for joint in leg.joints:
-            entry = model.jnt_qposadr[joint]
-            slope = (rest.commands(pose + 1e-4 * (np.arange(model.nq) == entry)) - home) / 1e-4
-            if len(moved := np.flatnonzero(slope := slope.round(3))) == 0:
-                continue
-            direct = slope[moved].tolist() == [1] and abs(home[moved[0]] - pose[entry]) < 1e-6
-            name = commanded.controls[moved[0]] if direct else f"{joints[joint]}_target"
-            found.append([name, joints[joint], pose[entry], *_reach(walker, leg, joint)])
-            slopes.append(slope)
         require(
-            len(found) > count + 1,
+            slopes[leg.joints].any(axis=1).sum() > 1,
             f"walking needs two driven joints in each leg, and that of {joints[leg.knee]!r} has "
             "fewer. Give each of its joints a <motor> or a <position> actuator.",
         )
-    matrix = np.transpose(slopes)
-    for row, slope in zip(found, slopes, strict=True):  # a control that mixes targets is no target
-        if np.count_nonzero(matrix[slope != 0]) > 1:
-            row[0] = f"{row[1]}_target"
-    taken = [row[0] for row in found]
-    targets, offsets = [f"s[{quoted(n)}]" for n in taken], home - matrix @ [row[2] for row in found]
-    rows = zip(commanded.controls, matrix, offsets, strict=True)
-    law = {name: _product(row, targets, offset) for name, row, offset in rows if name not in taken}
-    held = [name for name, row in zip(commanded.controls, matrix, strict=True) if not row.any()]
-    return {"joints": found, "law": law, "held": held, "direct": len(home) - len(law)}
+    indices = [joint for _, joint in driven]
+    matrix, homes = slopes[indices].T, pose[model.jnt_qposadr[indices]]
+    offsets, actions = home - matrix @ homes, [f"{joints[joint]}_target" for joint in indices]
+    for control, row, offset in zip(controls, matrix, offsets, strict=True):
+        if row[row != 0].tolist() == [1] and abs(offset) < 1e-6:
+            actions[row.argmax()] = control
+    targets = [f"s[{quoted(action)}]" for action in actions]
+    held = [control for control, row in zip(controls, matrix, strict=True) if not row.any()]
+    return {
+        "joints": [
+            (action, joints[joint], position, *_reach(walker, leg, joint))
+            for action, position, (leg, joint) in zip(actions, homes, driven, strict=True)
+        ],
+        "law": {c: _product(matrix[k], targets, offsets[k]) for k, c in enumerate(controls)},
+        "held": held,
+        "mixed": [control for control in controls if control not in held + actions],
+    }
 
 
 def _reach(walker: Walker, leg: Leg, joint: int) -> tuple[float, str]:
@@ -161,8 +173,8 @@ def _about_body(walker: Walker, values: dict[str, Any]) -> Iterator[str]:
     if pairs := listed(" with ".join(pair) for pair in walker.overlaps):
         yield f"These bodies overlap as the robot stands, so they never collide: {pairs}."
     yield (
-        f"The standing pose is {walker.source}. It is the keyframe {walker.keyframe!r} in "
-        f"{values['scene']!r}, with the base at {values['height']:.3g} m."
+        f"The standing pose is {walker.source}. The keyframe {walker.keyframe!r} in "
+        f"{values['scene']!r} sets it on the floor."
     )
     yield (
         f"The legs are {frame.length:.2g} m long. By the Froude number, commands reach "
@@ -185,7 +197,7 @@ def _about_control(
         yield f"A URDF gives no rotor inertia, so each joint has an armature of {ROTOR:g} s x kd."
     if held := listed(values["held"]):
         yield f"The actuators {held} move no leg, and `firmware` in env.py holds them still."
-    if mixed := listed(name for name in values["law"] if name not in values["held"]):
+    if mixed := listed(values["mixed"]):
         yield (
             f"The actuators {mixed} do not take a joint's position. `firmware` in env.py makes "
             "their controls from the joints' targets, and the robot must do the same."
