@@ -22,11 +22,13 @@ from sim2real.study.engine import engine_for, recheck_kernel, recorded_engine
 from sim2real.study.manifest import make_manifest
 from sim2real.study.resolved import ResolvedStudy
 from sim2real.study.sources import note_logs, reused_recordings
+from sim2real.targets.scoring import caution
 from sim2real.targets.session import DirectSession, TargetSession
 
 
 def run(study: ResolvedStudy, folder: Path, show: bool, yes: bool) -> None:
     """See `Study.run`."""
+    study = study.as_begun(folder)
     study.check_sources(folder)
     manifest = run_manifest(study, folder)
     assert manifest["engine"]
@@ -53,6 +55,8 @@ def run_method(
                 lab.warn(f"{study.parts['method'].name} makes no use of `{key}`.")
         context.progress.warn(*study.env.physics.cautions(study.env, study.space))
         context.progress.warn(engine.warning, now=True)
+        if study.total_episodes:
+            context.progress.warn(caution(study.scoring()), now=True)
         answer = verdict.final_answer(study.method, lab)
         name = verdict.store_answer(context, answer)
         recheck_kernel(engine, context, name, answer)
@@ -68,6 +72,7 @@ def run_manifest(
     """
     if study.total_episodes:
         study.check_target()
+        study.scoring()
     study.check_env()
     engine = engine or engine_for(study, folder)
     identity = {
