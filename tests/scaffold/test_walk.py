@@ -1,6 +1,5 @@
 """`new --task walk` on legged robots of many kinds. MuJoCo judges how they stand."""
 
-import json
 from pathlib import Path
 
 import gymnasium
@@ -108,19 +107,19 @@ class Made:
         for _ in range(50):
             twin.advance(twin.commands, {each.name: 0.0 for each in self.env.inputs})
         height = twin.truth[f"{TRUE}{self.code['BASE'].joint}_z"]
-        return 0.7 < height / self.code["HEIGHT"] < 1.1
+        return 0.7 < height / self.data.qpos[2] < 1.05
 
 
 def test_the_go2_gets_its_usual_gains_and_gait(tmp_path):
     if not GO2.is_dir():
         pytest.skip("the Go2's model is not here")
     made = Made(tmp_path, GO2 / "scene.xml")
-    sizes = [made.code[name] for name in ("SPEED", "TURN", "LIFT", "STRIDES")]
-    assert sizes == [1, 1, 0.06, 2.5]
+    gait = made.code["GAIT"]
+    assert (made.code["SPEED"], made.code["TURN"], gait.lift, gait.frequency) == (1, 1, 0.06, 2.5)
     knee = made.code["MOTORS"]["FL_calf_joint"]
     assert (knee.kp, knee.kd, knee.max_torque) == (25, 0.5, 45.43)
     assert made.homes == [0, 0.9, -1.8] * 4 and made.env.substeps == 4
-    assert made.study.with_name("model").joinpath("go2.xml").read_bytes() == (GO2 / "go2.xml").read_bytes()
+    assert (made.study.parent / "model/go2.xml").read_bytes() == (GO2 / "go2.xml").read_bytes()
 
 
 @pytest.mark.parametrize(("knee", "side"), [("-2.6 -0.5", -1), ("0 2.6", 1)])
@@ -190,7 +189,14 @@ def test_a_mesh_foot_and_a_lowered_floor_are_edited_in_a_copy(tmp_path):
 
 def test_a_robot_that_is_drawn_along_y_walks_along_y(tmp_path):
     made = Made(tmp_path, robot([(y, x) for x, y in CORNERS], axis="1 0 0"))
-    assert made.code["upright"]([1, 2, 3]) == [2, -1, 3]
+    s = dict(
+        zip(
+            ["joint0_" + k for k in ("vx", "vy", "vz", "qw", "qx", "qy", "qz")],
+            [1, 2, 3, 1, 0, 0, 0],
+            strict=True,
+        )
+    )
+    assert made.code["BASE"].velocity(s) == [2, -1, 3]
     assert "+y axis" in made.notes and made.stands()
 
 
@@ -213,9 +219,25 @@ def test_names_stay_text(tmp_path):
     assert made.code["JOINTS"][1].joint == 'k"{0}\\ é' and made.stands()
 
 
-WHEELED = robot(foot='<geom type="cylinder" size="0.05 0.01" zaxis="0 1 0"/>').replace(
-    'range="-2.6 -0.5" armature="0.01"/><geom type="capsule" size="0.01" fromto="0 0 0 0 0 -0.17" mass="0.2"/>', "/>"
-)
+def test_the_command_writes_a_study_whose_twin_is_within_its_ranges(tmp_path, capsys):
+    (tmp_path / "dog.urdf").write_text(urdf(), "utf-8")
+    command = [
+        "new",
+        str(tmp_path / "mine"),
+        "--mjcf",
+        str(tmp_path / "dog.urdf"),
+        "--task",
+        "walk",
+    ]
+    assert main([*command, "--base", "fixed"]) == 2 and "floats" in capsys.readouterr().err
+    assert main(command) == 0 and "They trot" in capsys.readouterr().out
+    study = Study.load(tmp_path / "mine/study.toml")
+    hidden = study.env.twin.parameters
+    assert all(each.low < hidden[each.name] < each.high for each in study.space)
+
+
+WHEELED = robot(foot='<inertial pos="0 0 0" mass="1" diaginertia="0.01 0.01 0.01"/>', knee="-9 9")
+WHEELED = WHEELED.replace('fromto="0 0 0 0 0 -0.17"', 'fromto="0 -0.01 0 0 0.01 0"')
 
 
 @pytest.mark.parametrize(

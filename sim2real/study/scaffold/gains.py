@@ -103,11 +103,11 @@ def longest_step(mjcf: Mjcf, gains: dict[int, Gains]) -> float:
 
 
 def stands(mjcf: Mjcf, frame: Frame, gains: dict[int, Gains], step: float) -> bool:
-    """Whether the base is still upright after 2 s, and has sunk by under a fifth of a leg."""
+    """Whether the base has tilted by under 10° after 2 s, and sunk by under a fifth of a leg."""
     model, data = _trial(mjcf, gains, step)
     height = data.xpos[frame.base, 2]
     sound = _run(model, data, mjcf.rest.data.qpos, gains, 2.0)
-    upright = data.xmat[frame.base, 6:] @ frame.up > 0.95
+    upright = data.xmat[frame.base, 6:] @ frame.up > 0.985
     return bool(sound and upright and height - data.xpos[frame.base, 2] < 0.2 * frame.length)
 
 

@@ -28,7 +28,10 @@ TOP_SPEED = 30.0
 PAYLOAD = -0.05, 0.2, 0.1
 """As shares of the robot's mass: the least and the most that it carries, and the twin's load."""
 
-GAINS: dict[str, tuple[float, ...]] = {"servo.*.kp": (0.75, 1.2, 0.9), "servo.*.kd": (0.6, 1.8, 1.2)}
+GAINS: dict[str, tuple[float, ...]] = {
+    "servo.*.kp": (0.75, 1.2, 0.9),
+    "servo.*.kd": (0.6, 1.8, 1.2),
+}
 
 GAITS = {2: "step in turn", 4: "trot", 6: "step as two tripods"}
 
@@ -156,7 +159,11 @@ def _about_body(walker: Walker, values: dict[str, Any]) -> Iterator[str]:
     yield (
         f"The base is the body {names(walker.mjcf.model, 'body')[frame.base]!r}, and forward is "
         f"its +{'xyz'[frame.forward.argmax()]} axis"
-        + (", going by the hips. If that is its back, change `upright`." if values["axes"] else ".")
+        + (
+            ", going by the hips. If that is its back, change `upright` in env.py."
+            if values["axes"]
+            else "."
+        )
     )
     yield f"The feet are on {listed(feet)}. They {GAITS[len(feet)]}, starting with {first}."
     if fitted := listed(feet[k] for k in walker.fitted):

@@ -100,7 +100,7 @@ class Walker:
     def _stiffen(self) -> None:
         """Choose the step, and raise the gains if only that makes the robot stand."""
         first = self.gains
-        for factor in (1, 1.5, 2, 1):
+        for factor in (1, 1.25, 1.5, 2, 1):  # if none helps, the first gains stay
             self.gains = {joint: _scaled(gains, factor) for joint, gains in first.items()}
             self.step = longest_step(self.mjcf, self.gains)
             self.stands = stands(self.mjcf, self.frame, self.gains, self.step)
