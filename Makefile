@@ -43,12 +43,13 @@ python313-check: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification summaries calibration design \
-		compiled suites reach dqn hardware faults servos one_episode report averaging robots curricula methods workers; do \
+		compiled suites reach walking dqn hardware faults servos one_episode report averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done
 	$(BIN)/python benchmarks/hardware.py furuta/bayrn furuta/npdr
 	$(BIN)/python benchmarks/hardware.py furuta/npdr --stream --count 1
+	$(BIN)/python benchmarks/walking_methods.py
 	for robot in furuta hopper; do $(BIN)/python benchmarks/ppo.py $$robot || exit; done
 
 .venv/runtime: pyproject.toml constraints.txt

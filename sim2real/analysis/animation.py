@@ -64,8 +64,9 @@ def animation(
 
     An env with a `drawing` is shown as that stick figure. One with an MJCF model is shown as MuJoCo
     renders the recorded joint positions, from the first camera that is not fixed to the robot, or
-    else from the side. Shapes are the nominal ones, and a hidden joint stays at its start. An env
-    with neither, as with Gymnasium, gets moving traces, and the result's `note` says why.
+    else from the side, following a robot that travels. Shapes are the nominal ones. A hidden joint
+    stays at its start, unless the episode is a twin's and holds its true state. An env with
+    neither, as with Gymnasium, gets moving traces, and the result's `note` says why.
 
     MuJoCo renders in a process of its own, with the backend in `MUJOCO_GL` or else, on Linux, the
     first that works of EGL, OSMesa and GLFW. Without a screen or a GPU, `apt install libosmesa6`.

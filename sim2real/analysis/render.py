@@ -55,7 +55,10 @@ def main() -> int:
 
 
 def _load(source: str) -> Any:
-    """The model of an MJCF text or file. It gets a white sky if it has none, in place of black."""
+    """The model of an MJCF text or file. 
+
+    It gets a white sky if it has none, and tiles on a plain floor, against which motion shows.
+    """
     import mujoco
 
     text, sky = source.lstrip().startswith("<"), mujoco.mjtTexture.mjTEXTURE_SKYBOX
@@ -63,6 +66,14 @@ def _load(source: str) -> Any:
     if all(texture.type != sky for texture in spec.textures):
         flat, white = mujoco.mjtBuiltin.mjBUILTIN_FLAT, [1, 1, 1]
         spec.add_texture(type=sky, builtin=flat, rgb1=white, rgb2=white, width=8, height=48)
+    if floors := [g for g in spec.geoms if g.type == mujoco.mjtGeom.mjGEOM_PLANE and not g.material]:
+        name, kind = "sim2real tiles", mujoco.mjtTexture.mjTEXTURE_2D
+        look = {"builtin": mujoco.mjtBuiltin.mjBUILTIN_CHECKER, "rgb1": [0.85] * 3, "rgb2": [1] * 3}
+        spec.add_texture(name=name, type=kind, width=64, height=64, **look)
+        material = spec.add_material(name=name, texuniform=True, texrepeat=[2, 2])
+        material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+        for floor in floors:
+            floor.material = name
     return spec.compile()
 
 

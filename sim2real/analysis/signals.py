@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from sim2real.analysis import style
 from sim2real.analysis.style import COLOURS, ROLES, TICK_STEPS, Block
 from sim2real.env.memory import PREVIOUS, STEPS
-from sim2real.env.truth import TRUE
+from sim2real.env.truth import TERM, TRUE
 from sim2real.episodes import UNSCORED, Episode
 from sim2real.errors import require, unknown
 from sim2real.runs import Run
@@ -128,7 +128,8 @@ def signal_names(shown: Sequence[PlottedEpisode]) -> list[str]:
     """The columns of these episodes, less the clocks and what only repeats another."""
     names = dict.fromkeys(name for each in shown for name in each.episode.columns)
     repeats = {prefix + name for name in names for prefix in (TRUE, PREVIOUS)}
-    return [name for name in names if name not in (*_CLOCKS, STEPS, *repeats)] or ["time"]
+    kept = [name for name in names if name not in (*_CLOCKS, STEPS, *repeats)] or ["time"]
+    return sorted(kept, key=lambda name: (name == "reward", name.startswith(TERM)))
 
 
 def span(episodes: Sequence[Episode]) -> tuple[float, float]:
