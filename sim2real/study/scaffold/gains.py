@@ -1,8 +1,8 @@
 """PD gains for a legged robot, and trials in MuJoCo of the step and the stance that they allow."""
 
 from copy import copy
-from dataclasses import dataclass
-from math import inf, isfinite, pi
+from dataclasses import dataclass, replace
+from math import cos, inf, isfinite, pi, radians
 from typing import Any
 
 import numpy as np
@@ -103,12 +103,16 @@ def longest_step(mjcf: Mjcf, gains: dict[int, Gains]) -> float:
 
 
 def stands(mjcf: Mjcf, frame: Frame, gains: dict[int, Gains], step: float) -> bool:
-    """Whether the base has tilted by under 10° after 2 s, and sunk by under a fifth of a leg."""
-    model, data = _trial(mjcf, gains, step)
-    height = data.xpos[frame.base, 2]
-    sound = _run(model, data, mjcf.rest.data.qpos, gains, 2.0)
-    upright = data.xmat[frame.base, 6:] @ frame.up > 0.985
-    return bool(sound and upright and height - data.xpos[frame.base, 2] < 0.2 * frame.length)
+    """Whether the base tilts and sinks only a little in 2 s, and stays up with weaker motors."""
+    for strength, degrees, share in ((1.0, 10, 0.2), (0.75, 20, 0.3)):
+        model, data = _trial(mjcf, gains, step)
+        weaker = {joint: replace(k, kp=strength * k.kp) for joint, k in gains.items()}
+        sound = _run(model, data, mjcf.rest.data.qpos, weaker, 2.0)
+        tilted = data.xmat[frame.base, 6:] @ frame.up < cos(radians(degrees))
+        sunk = mjcf.rest.data.xpos[frame.base, 2] - data.xpos[frame.base, 2] > share * frame.length
+        if tilted or sunk or not sound:
+            return False
+    return True
 
 
 def _trial(mjcf: Mjcf, gains: dict[int, Gains], step: float) -> tuple[Any, Any]:
