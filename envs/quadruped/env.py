@@ -65,10 +65,10 @@ def reward(s: Names) -> dict[str, Value]:
     down, spin = BASE.gravity(s.true), BASE.spin(s.true)
     placement = GAIT.placement_errors(s, s.forward, s.sideways, s.turn)
     return {
-        "speed": 0.45 * exp(-speed_error(s) / (0.4 * SPEED)),
-        "turning": 0.15 * exp(-(((spin[2] - s.turn) / (0.5 * TURN)) ** 2)),
-        "lift": 0.25 * exp(-4 * mean_square(GAIT.lift_errors(s))),
-        "placement": 0.15 * exp(-mean_square(placement)),
+        "speed": 0.55 * exp(-speed_error(s) / (0.3 * SPEED)),
+        "turning": 0.125 * exp(-(((spin[2] - s.turn) / (0.5 * TURN)) ** 2)),
+        "lift": 0.225 * exp(-4 * mean_square(GAIT.lift_errors(s))),
+        "placement": 0.1 * exp(-mean_square(placement)),
         "height": -2 * (BASE.height(s.true) / HEIGHT - 1) ** 2,
         "tilt": -2 * mean_square(down[:2]),
         "wobble": -0.02 * mean_square([spin[0] / TURN, spin[1] / TURN]),
