@@ -39,7 +39,9 @@ class ExportedWalker:
         self._library.policy_reset(state.ctypes)
         errors = []
         for command in np.ascontiguousarray(commands):
-            readings = np.array([self._read(data, n) for n in self.about["inputs"]["readings"]["names"]])
+            readings = np.array(
+                [self._read(data, n) for n in self.about["inputs"]["readings"]["names"]]
+            )
             arguments = state, readings, command, action, target
             assert self._library.policy_step(*(each.ctypes for each in arguments)) == 0
             for _ in range(round(1 / self.about["rate"] / model.opt.timestep)):

@@ -5,6 +5,7 @@ as long on the same task, which needs the `benchmarks` extra.
 """
 
 import argparse
+import json
 import subprocess
 import tempfile
 import time
@@ -37,8 +38,12 @@ def learn(folder: Path, seed: int) -> tuple[Run, float]:
 
 def judged(episodes: Sequence[Episode]) -> str:
     errors = [e.columns["mean_speed_error"][-1] * 500 / len(e.columns["time"]) for e in episodes]
-    successes, falls = sum(bool(e.success) for e in episodes), sum(e.outcome != "complete" for e in episodes)
-    return f"speed error {np.mean(errors):.3f} m/s, {successes} of {len(episodes)} succeed, {falls} fall"
+    successes, falls = (
+        sum(bool(e.success) for e in episodes),
+        sum(e.outcome != "complete" for e in episodes),
+    )
+    counts = f"{successes} of {len(episodes)} succeed, {falls} fall"
+    return f"speed error {np.mean(errors):.3f} m/s, {counts}"
 
 
 def gait(study: Study, episodes: Sequence[Episode]) -> str:
@@ -53,8 +58,9 @@ def gait(study: Study, episodes: Sequence[Episode]) -> str:
     feet = np.array(heights)[..., 1:].reshape(len(heights), 4, -1, 20)  # by stride
     peaks = 100 * np.quantile(feet.max(axis=-1), [0.05, 0.5])
     return (
-        f"feet lift {peaks[1]:.1f} cm (95% over {peaks[0]:.1f}) and stand {(feet < 0.002).mean():.0%} "
-        f"of the time; {np.mean(fast):.1%} of the targets' variance is over 12 Hz"
+        f"feet lift {peaks[1]:.1f} cm (95% over {peaks[0]:.1f}) and stand "
+        f"{(feet < 0.002).mean():.0%} of the time; "
+        f"{np.mean(fast):.1%} of the targets' variance is over 12 Hz"
     )
 
 
@@ -87,7 +93,11 @@ def peer(study: Study, seconds: float) -> tuple[Policy, float]:
     torch.set_num_threads(1)
     ours, simulator = study.learner, simulator_for(study.env.without_twin(), engine="mujoco")
     copies = VecNormalize(BatchedVecEnv(simulator, study.prior, ours.lanes), gamma=ours.discount)
-    network = {"net_arch": ours.hidden, "activation_fn": torch.nn.ReLU, "log_std_init": np.log(ours.sigma)}
+    network = {
+        "net_arch": ours.hidden,
+        "activation_fn": torch.nn.ReLU,
+        "log_std_init": np.log(ours.sigma),
+    }
     options = {"n_steps": ours.segment, "batch_size": ours.lanes * ours.segment // ours.minibatches}
     options |= {"n_epochs": ours.epochs, "gamma": ours.discount, "gae_lambda": ours.gae_lambda}
     model = PPO("MlpPolicy", copies, 1e-3, policy_kwargs=network, seed=0, device="cpu", **options)
@@ -107,7 +117,7 @@ if __name__ == "__main__":
         for seed in arguments.seeds:
             run, wall = learn(root / str(seed), seed)
             study, episodes = Study.of(run), list(run.episodes.values())
-            training = run.provenance and sum(run.steps["seconds"][run.steps["kind"] == "training"])
+            training = json.loads((run.folder / "journal/start/train.json").read_text())["seconds"]
             rate = study.learner.steps / training
             print(f"seed {seed}: {wall:.0f} s, {rate:,.0f} samples/s, {judged(episodes)}")
             print(f"  {gait(study, episodes)}", flush=True)

@@ -24,12 +24,14 @@ def main() -> int:
         print(*str(error).split())
         return 3
     model.vis.global_.offheight, model.vis.global_.offwidth = HEIGHT, WIDTH
-    data = mujoco.MjData(model)
+    data, moving = mujoco.MjData(model), model.geom_bodyid > 0
+    if (model.geom_group[moving] > 2).all():  # it has only collision shapes, which MuJoCo hides
+        model.geom_group[moving] = 0
 
     def place(qpos: Any) -> Any:
         data.qpos[:] = qpos
         mujoco.mj_fwdPosition(model, data)
-        return data.geom_xpos[model.geom_bodyid > 0].copy()
+        return data.geom_xpos[moving].copy()
 
     frames = np.empty((*poses.shape[:2], HEIGHT, WIDTH, 3), np.uint8)
     with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
@@ -41,7 +43,7 @@ def main() -> int:
         if not len(outside):
             mujoco.mjv_defaultFreeCamera(model, camera)
             if centres.size:
-                aimed = _aim(camera, centres, model.geom_rbound[model.geom_bodyid > 0], model)
+                aimed = _aim(camera, centres, model.geom_rbound[moving], model)
         for frame, index in enumerate(np.ndindex(poses.shape[:2])):
             place(poses[index])
             if aimed is not None:
@@ -55,7 +57,7 @@ def main() -> int:
 
 
 def _load(source: str) -> Any:
-    """The model of an MJCF text or file. 
+    """The model of an MJCF text or file.
 
     It gets a white sky if it has none, and tiles on a plain floor, against which motion shows.
     """
@@ -66,7 +68,9 @@ def _load(source: str) -> Any:
     if all(texture.type != sky for texture in spec.textures):
         flat, white = mujoco.mjtBuiltin.mjBUILTIN_FLAT, [1, 1, 1]
         spec.add_texture(type=sky, builtin=flat, rgb1=white, rgb2=white, width=8, height=48)
-    if floors := [g for g in spec.geoms if g.type == mujoco.mjtGeom.mjGEOM_PLANE and not g.material]:
+    if floors := [
+        g for g in spec.geoms if g.type == mujoco.mjtGeom.mjGEOM_PLANE and not g.material
+    ]:
         name, kind = "sim2real tiles", mujoco.mjtTexture.mjTEXTURE_2D
         look = {"builtin": mujoco.mjtBuiltin.mjBUILTIN_CHECKER, "rgb1": [0.85] * 3, "rgb2": [1] * 3}
         spec.add_texture(name=name, type=kind, width=64, height=64, **look)
