@@ -52,6 +52,7 @@ def scores(summary: Mapping[str, Any]) -> str:
 def from_model(model: Path, seed: int, settings: list[str]) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         folder, out, seconds = Path(scratch, "arm"), Path(scratch, "run"), []
+        before = sum(os.times()[2:4])
         for arguments in (
             ["new", folder, "--mjcf", model, "--task", "reach"],
             ["run", folder, "--seed", seed, "--out", out, *(f"--set={each}" for each in settings)],
@@ -66,7 +67,8 @@ def from_model(model: Path, seed: int, settings: list[str]) -> str:
             seconds.append(time.perf_counter() - start)
         finished = open_run(out)
         worst = [f"worst miss {1000 * max(x):.2f} mm" for x in [misses(folder, finished)] if x]
-        times = f"new {seconds[0]:.0f} s, run {seconds[1]:.0f} s"
+        cpu = sum(os.times()[2:4]) - before
+        times = f"new {seconds[0]:.0f} s, run {seconds[1]:.0f} s, together {cpu:.0f} CPU s"
         return "; ".join([times, scores(finished.summary), *worst])
 
 
@@ -87,4 +89,4 @@ if __name__ == "__main__":
     for name in options.studies:
         for seed in options.seeds:
             s = run("run", name, "--seed", str(seed))
-            print(f"{name}, seed {seed}: {s['wall']:.0f} s; {scores(s)}", flush=True)
+            print(f"{name}, seed {seed}: {s['cpu']:.0f} CPU s; {scores(s)}", flush=True)
