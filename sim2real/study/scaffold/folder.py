@@ -39,7 +39,7 @@ def write_around(
     walks = task == "walk"
     require(
         not (walks and (base == "fixed" or servos)),
-        "a walking robot's base floats, and its motors get PD control. Leave out --base and --servos.",
+        "a walker's base floats, and its motors get PD control. Leave out --base and --servos.",
     )
     model, speeds, assumptions = storage.expanded(model).resolve(), {}, []
     if urdf := is_urdf(model):
