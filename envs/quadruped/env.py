@@ -95,7 +95,7 @@ env = Env(
     observation=observation,
     critic=critic,
     reward=reward,
-    failure=lambda s: (BASE.gravity(s.true)[2] > -0.5) | (BASE.height(s.true) < HEIGHT / 2),
+    failure=lambda s: (BASE.gravity(s.true)[2] > -0.5) | (GAIT.lowest_hip(s) < 0.6 * HEIGHT),
     success=lambda s: s.mean_speed_error < 0.2 * SPEED,
     twin=Twin(
         {

@@ -6,6 +6,7 @@ The functions take a task's signals `s` or `s.true`, and numbers and arrays alik
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 from sim2real.base.fields import check_fields
@@ -171,15 +172,28 @@ class Gait:
             sideways: That along its y.
             turn: That about its z, in rad/s.
         """
-        start = {name: self.model.start(name) for name in self.model.channels}
         errors = []
-        for foot in self.feet:
-            x, y, _ = self.base.relative(start, self._centre(foot, start))
+        for foot, (x, y, _) in zip(self.feet, self._places, strict=True):
             ahead = -self.clock(s, foot.phase)[1] / (4 * self.frequency)
             wanted = x + ahead * (forward - turn * y), y + ahead * (sideways + turn * x)
             found = self.base.relative(s.true, self._centre(foot, s.true))
             errors += [(found[k] - wanted[k]) / self.lift for k in (0, 1)]
         return errors
+
+    def lowest_hip(self, s: Names) -> Value:
+        """The least true height of the base over any foot's place at rest, in m, from `s`.
+
+        It is low when the robot sits or kneels, which simulations with only feet do not show.
+        """
+        down = self.base.gravity(s.true)
+        drops = (down[0] * x + down[1] * y for x, y, _ in self._places)
+        return self.base.height(s.true) - reduce(maximum, drops)
+
+    @cached_property
+    def _places(self) -> list[list[Value]]:
+        """Each foot's centre in the base's frame, in the model's start pose."""
+        start = {name: self.model.start(name) for name in self.model.channels}
+        return [self.base.relative(start, self._centre(foot, start)) for foot in self.feet]
 
     def _centre(self, foot: Foot, s: Readings) -> list[Value]:
         return self.model.point(foot.body, foot.offset).position(s)

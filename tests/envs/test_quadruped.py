@@ -105,6 +105,20 @@ def test_a_foot_is_to_lift_behind_arch_over_and_land_as_far_ahead():
     np.testing.assert_allclose(arch, [0, 0.05, 0, 0], atol=1e-9)
 
 
+def test_sitting_down_is_a_fall():
+    env = quadruped()
+    values = {f"true.{k}": x for k, x in env.nominal.items()}
+    values |= {
+        f"true.{s.name}": x for s, x in zip(env.states, env.draw_starts(1, 0)[0], strict=True)
+    }
+    nose_up = Rotation.from_euler("y", [[0], [-0.4]]).as_quat(scalar_first=True).T
+    values |= {f"true.base_q{k}": x for k, x in zip("wxyz", nose_up, strict=True)}
+    assert env.graphs["failure"](values | {"true.base_z": 0.22})["failure"].tolist() == [
+        False,
+        True,
+    ]
+
+
 def test_the_kernel_scores_a_trot_as_the_twin_does():
     env, columns = quadruped(), trotting().columns
     domain = env.domains({"push.*": 0, "geom.floor.friction": 1})
