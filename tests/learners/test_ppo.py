@@ -8,9 +8,10 @@ import torch
 from helpers import REACH, integrator, result
 
 from sim2real import Action, Input, InputError, State, Study, load_env, load_policy
-from sim2real.base.threads import contained
+from sim2real.base.threads import contained, spread
 from sim2real.domain import Point, Range, Space, Uniform
 from sim2real.learners import PPO
+from sim2real.learners.ppo import dense
 from sim2real.learners.ppo.agent import Batch, log_prob
 from sim2real.learners.ppo.dense import DenseAgent
 from sim2real.learners.ppo.general import GeneralAgent
@@ -251,3 +252,14 @@ def test_an_attempt_ends_so_many_checkpoints_after_it_is_solved(threshold, updat
     seen = []
     PPO(**QUICK | options).train(CompiledSimulator(RECALL), GAIN, None, 0, seen.append)
     assert len(seen) == updates
+
+
+def test_actor_and_critic_on_a_thread_each_learn_just_as_on_one(reach, monkeypatch):
+    shared_out = []
+    monkeypatch.setattr(dense, "spread", lambda *args: shared_out.append(spread(*args)))
+    learner = PPO(**QUICK | {"hidden": [64, 64], "lanes": 512, "steps": 8192, "checkpoints": 1})
+    one = learner.train(CompiledSimulator(reach, 1), MASSES, None, 0)
+    assert not shared_out
+    two = learner.train(CompiledSimulator(reach, 2), MASSES, None, 0)
+    assert shared_out
+    assert np.array_equal(one.state["weights"], two.state["weights"])
