@@ -97,12 +97,13 @@ env = Env(
     reward=reward,
     failure=lambda s: (BASE.gravity(s.true)[2] > -0.5) | (GAIT.lowest_hip(s) < 0.6 * HEIGHT),
     success=lambda s: s.mean_speed_error < 0.2 * SPEED,
+    unstable=lambda s: False,  # every window has impacts, and all are to be scored
     twin=Twin(
         {
-            "body.payload.mass": 4.5,
-            "servo.*.kp_factor": 0.7,
-            "action_delay": 0.04,
-            "geom.floor.friction": 0.4,
+            "body.payload.mass": 5.5,
+            "servo.*.kp_factor": 0.65,
+            "action_delay": 0.06,
+            "geom.floor.friction": 0.35,
         }
     ),
 )

@@ -107,7 +107,7 @@ class BusServo(ActuatorModel):
         return {attribute: p[prefix + name] for attribute, name in own.items()}
 
     def as_position_actuator(self, p: Mapping[str, float]) -> PositionActuator | None:
-        """Its firmware and motor at these parameters, or None if they follow the env's signals."""
+        """Its firmware and motor at the parameters `p`, or None if they follow signals."""
         if not {"kp", "kd", "voltage"} <= p.keys():
             return None
         per_volt = p["torque_constant"] / p["resistance"]

@@ -56,7 +56,7 @@ class PdMotor(ActuatorModel):
         return declared(self, UNITS, ("max_torque", "max_speed", "stall_torque"), prefix)
 
     def as_position_actuator(self, p: Mapping[str, float]) -> PositionActuator | None:
-        """Its gains and limit at these parameters, or None if they follow the env's signals."""
+        """Its gains and limit at the parameters `p`, or None if they follow an env's signals."""
         if not {"kp", "kd"} <= p.keys():
             return None
         return PositionActuator(p["kp"], p["kd"], p["max_torque"], 0.0, ("kp", "kd", "max_torque"))

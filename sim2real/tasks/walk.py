@@ -134,8 +134,11 @@ class Gait:
     """A rhythm of steps, in which each foot swings for half of a stride and stands for the rest."""
 
     model: Mjcf
+    """The env's model, whose start pose is the robot at rest."""
     base: Base
+    """The robot's base."""
     feet: Sequence[Foot]
+    """The feet that step."""
     _: KW_ONLY
     frequency: float
     """Strides per second."""
