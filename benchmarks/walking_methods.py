@@ -66,7 +66,8 @@ if __name__ == "__main__":
             print(
                 f"{name}, seed {seed}: return {verdict['mean']:.0f} ({verdict['low']:.0f} to "
                 f"{verdict['high']:.0f}), {verdict['successes']} of 20 succeed, "
-                f"{s['target_episodes']} episodes, {s['cpu']:.0f} CPU s, {s['wall']:.0f} s; {values}",
+                f"{s['target_episodes']} episodes, {s['cpu']:.0f} CPU s, {s['wall']:.0f} s",
+                values,
                 *s["warnings"],
                 sep="\n  ",
                 flush=True,
