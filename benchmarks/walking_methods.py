@@ -11,7 +11,7 @@ from machine import describe, run
 
 from sim2real import Study
 
-STEPS = 10_000_000
+STEPS = 16_000_000
 """PPO's steps in all, for a method that spends nothing else."""
 
 
@@ -38,8 +38,8 @@ def settings(study: Study) -> dict[str, dict[str, Any]]:
         "nominal": table("nominal") | once,
         "true values": table("uniform") | once | truth,
         "uniform": table("uniform") | once,
-        "point-estimate": table("point-estimate", **schedule, max_windows=300) | warm(2, 2_000_000),
-        "simopt": table("simopt", **schedule, simulations=256) | warm(2, 1_000_000),
+        "point-estimate": table("point-estimate", **schedule, max_windows=300) | warm(2, 4_000_000),
+        "simopt": table("simopt", **schedule, simulations=256) | warm(2, 2_000_000),
         "bayessim": table("bayessim", **inferring),
         "bayrn": table("bayrn", episodes=1, initial=3) | {"target.episodes": 8} | warm(6),
         "doraemon": table("doraemon", iterations=40) | curriculum,
