@@ -19,6 +19,7 @@ from sim2real import (
     Action,
     Hardware,
     InputError,
+    State,
     Study,
     TargetFault,
     Wall,
@@ -321,6 +322,29 @@ def test_the_checker_finds_a_flipped_sign_and_a_broken_contract():
     assert "other way" in Study.load(SERVO, target=Flipped()).check_robot(yes=True)["errors"][0]
     flags = ["--set=target.servo.fault=size", "--set=target.servo.at=9", "--yes"]
     assert main(["check-robot", str(SERVO), *flags]) == 3
+
+
+def test_a_flipped_encoder_is_found_although_another_joint_gives_way():
+    env = integrator(
+        states=[State("hip", "rad"), State("knee", "rad")],
+        actions=[Action("u", -1, 1, "rad", safe=0.0)],
+        dynamics=lambda s, p: [20 * (0.5 * s.u - s.hip), 20 * (s.u - s.knee)],
+        reward=lambda s: 0,
+        rate=50,
+    )
+
+    class Leg(Slide):
+        def reset(self):
+            return {"hip": 0.5 * self.x, "knee": -self.x}
+
+        def step(self, commands, wait):
+            self.x += 0.3 * (commands["u"] - self.x)
+            return self.reset()
+
+    robot = RobotSession(env, Leg(), Safety(), Operator(OperatorOptions(), yes=True))
+    [error] = check_robot(robot, env, 0.1)["errors"]
+    robot.close()
+    assert "u moves knee the other way" in error
 
 
 def test_no_nudge_and_no_ramp_is_faster_than_an_actions_increment():

@@ -95,7 +95,8 @@ def check_robot(robot: RobotSession, env: Env, amplitude: float) -> RobotCheck:
         robot.moving(job)
     except TargetFault as error:
         found["errors"] = [str(error), *getattr(error, "__notes__", [])]
-    found["actions"] = {nudge[0].name: _response(env, *nudge) for nudge in nudges}
+    nominal = env.without_twin()
+    found["actions"] = {nudge[0].name: _response(nominal, *nudge) for nudge in nudges}
     if len(rows) > 1:
         columns = tabulated(rows)
         periods = np.diff(columns["wall_time"])
@@ -117,10 +118,10 @@ def check_robot(robot: RobotSession, env: Env, amplitude: float) -> RobotCheck:
 def _response(
     env: Env, action: Action, swing: float, before: dict[str, Array], after: dict[str, Array]
 ) -> Response:
-    """Compare the robot with the simulator, on the first state that clearly moves in the latter."""
+    """Compare the robot with the simulator, on the state that answers the action in the latter."""
     steps = len(after["time"])
     expected = _simulated(env, action, swing, steps) - _simulated(env, action, 0.0, steps)
-    index = int(np.argmax(np.abs(expected) > 0.2 * np.abs(expected).max()))
+    index = _answering(env, action, swing, np.abs(expected))
     name = env.measured[index].name
     change = after[name] - before[name][-1]
     moved = np.flatnonzero(np.abs(change) > 2 * np.ptp(before[name][-steps:]) + 1e-12)
@@ -135,9 +136,19 @@ def _response(
     }
 
 
+def _answering(env: Env, action: Action, swing: float, moves: Array) -> int:
+    """Which measured state stands for an action, given how far a nudge by `swing` `moves` each.
+
+    For a servo's target it is the state of the same unit that moves most, and so its own joint,
+    even where other joints give way. Otherwise it is the first that clearly moves.
+    """
+    alike = moves * [bool(action.unit) and state.unit == action.unit for state in env.measured]
+    return int(np.argmax(alike if alike.max() > 0.01 * abs(swing) else moves > 0.2 * moves.max()))
+
+
 def _simulated(env: Env, action: Action, swing: float, steps: int) -> Array:
-    """The nominal robot's readings after a nudge from its start."""
-    twin = TwinRobot(env.without_twin(), env.nominal, seed=0)
+    """The readings after a nudge from its start, of an `env` without a twin."""
+    twin = TwinRobot(env, env.nominal, seed=0)
     rest, most = twin.commands[action.name], most_change(action, env.dt)
     inputs = {each.name: float(np.mean(each.value)) for each in env.inputs}
     for k in range(1, steps + 1):
