@@ -42,6 +42,7 @@ def evaluate_policy(
     """Run `count` episodes, which `seed` picks, and store nothing."""
     if isinstance(policy, Parametric):
         policy.interface.check_fits(study.env)
+    study.check_return()
     seeds = [derive(study.file.seed, f"evaluate/{seed}/{k}") for k in range(count)]
     with study.session(yes, count) as session:
         return _scores([play(session.as_target(), study.env, policy, s, s) for s in seeds])
@@ -53,6 +54,7 @@ def evaluate_run(study: ResolvedStudy, run: Run, count: int, yes: bool) -> Evalu
     folder, command, before = run.folder, run.summary["command"], run.provenance
     require(command == "run", f"{folder} is from `{command}` and has no policy.")
     study = study.as_begun(folder)
+    study.check_return()
     manifest = make_manifest(study, "run", folder, stored_engine(study, folder))
     # The run keeps the study that it was trained with, whatever this command has overridden.
     manifest |= {"study": before["study"], "identity": before["identity"] | manifest["identity"]}

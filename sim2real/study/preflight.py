@@ -41,6 +41,7 @@ def check(study: ResolvedStudy) -> StudyCheck:
     """See `Study.check`."""
     study.check_sources()
     study.check_env()
+    study.check_return()
     env, budget, verdict = study.env, study.file.target.episodes, study.verdict_episodes
     returns, engine = study.scoring(), engine_for(study)
     simulator, work, span = study.simulator(engine.name), Workload(budget), None

@@ -31,7 +31,7 @@ from sim2real.study.ranges import read_ranges
 from sim2real.study.schema import MAX_EPISODES, StudyFile
 from sim2real.targets import HeldOut, kinds
 from sim2real.targets.robot.operator import Operator
-from sim2real.targets.scoring import Scoring, scoring
+from sim2real.targets.scoring import Scoring, caution, check_return, scoring
 from sim2real.targets.session import TargetSession
 
 ROLES = ("method", "learner", "target")
@@ -153,8 +153,11 @@ class ResolvedStudy:
         """The target for one command, as a context that closes it. See `kinds.open_session`.
 
         A robot's operator is told that the command takes up to so many `episodes`, unless `yes`
-        answers the questions in advance.
+        answers the questions in advance. If those are judged by less than the whole task, a
+        warning says so first.
         """
+        if episodes and (warning := caution(self.scoring())):
+            logging.getLogger("sim2real").warning(warning)
         file, seconds = self.file, episodes * self.env.steps * self.env.dt
         plan = f"This takes up to {episodes:,} episodes, or {seconds:,.0f} s of motion.\n"
         operator = Operator(file.operator, yes, plan if episodes > 1 else "")
@@ -164,8 +167,12 @@ class ResolvedStudy:
         return closing(session)
 
     def scoring(self) -> Scoring:
-        """Where the target's returns come from. Raises an `InputError` if there can be none."""
+        """Where the target's returns come from."""
         return scoring(self.env, self.target, self.file.operator.score)
+
+    def check_return(self) -> None:
+        """Raise an `InputError` if the target can give no return."""
+        check_return(self.env, self.scoring())
 
     def check_target(self) -> None:
         """Raise an `InputError` if the target does not suit the env."""

@@ -56,7 +56,7 @@ def run_method(
         context.progress.warn(*study.env.physics.cautions(study.env, study.space))
         context.progress.warn(engine.warning, now=True)
         if study.total_episodes:
-            context.progress.warn(caution(study.scoring()), now=True)
+            context.progress.warn(caution(study.scoring()))
         answer = verdict.final_answer(study.method, lab)
         name = verdict.store_answer(context, answer)
         recheck_kernel(engine, context, name, answer)
@@ -72,7 +72,7 @@ def run_manifest(
     """
     if study.total_episodes:
         study.check_target()
-        study.scoring()
+        study.check_return()
     study.check_env()
     engine = engine or engine_for(study, folder)
     identity = {

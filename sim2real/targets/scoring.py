@@ -31,26 +31,27 @@ class Scoring(TypedDict):
 
 
 def scoring(env: Env, target: Any, by_person: bool) -> Scoring:
-    """How `target` is scored. `by_person` is the study's `operator.score`.
-
-    Raises:
-        InputError: If readings are to give the return, and nothing of the reward is left.
-    """
+    """How `target` is scored. `by_person` is the study's `operator.score`."""
     missing, measured = unmeasured(env, env.graphs), env.as_measured()
     if isinstance(target, HeldOut):
         return Scoring(source="simulator", left_out=[], unmeasured=missing)
     if not kinds.is_driven(target):
         return Scoring(source="target", left_out=[], unmeasured=missing)
-    require(
-        by_person or measured.graphs["reward"].reads or not env.graphs["reward"].reads,
-        f"a robot cannot give a return, since all of the reward needs {', '.join(missing)}. "
-        f"{_REMEDY}",
-    )
     left_out = [term for term in env.terms if term not in measured.terms]
     left_out += ["success"] * ("success" in env.graphs and "success" not in measured.graphs)
     left_out += ["failure"] * (not unknown(env, env.graphs).isdisjoint(env.graphs["failure"].reads))
     source: Any = "person" if by_person else "readings"
     return Scoring(source=source, left_out=left_out, unmeasured=missing)
+
+
+def check_return(env: Env, found: Scoring) -> None:
+    """Raise an `InputError` if readings are to give the return, and no part of it is left."""
+    if found["source"] == "readings" and env.graphs["reward"].reads:
+        require(
+            env.as_measured().graphs["reward"].reads,
+            "a robot cannot give a return, since all of the reward needs "
+            f"{', '.join(found['unmeasured'])}. {_REMEDY}",
+        )
 
 
 def describe(found: Scoring) -> str:
@@ -69,6 +70,8 @@ def caution(found: Scoring) -> str | None:
         f"The robot does not measure {', '.join(found['unmeasured'])}, so its episodes are judged "
         f"without the parts that need them: {', '.join(found['left_out'])}."
     )
+    if "failure" in found["left_out"]:
+        lead += " The policy keeps running after a failure that no reading shows."
     if found["source"] == "person" or set(found["left_out"]) <= {"success", "failure"}:
         return lead
     return f"{lead} Such returns differ from simulated ones, and can mislead a search. {_REMEDY}"

@@ -85,4 +85,24 @@ def test_a_robot_that_could_earn_nothing_never_moves(study, tmp_path):
     blind = study(cart := Cart(), changes='task["reward"] = lambda s: s.true.heat')
     with pytest.raises(InputError, match=r"all of the reward needs heat.*operator.score"):
         blind.run(tmp_path / "run", yes=True, progress=False)
+    with pytest.raises(InputError, match="all of the reward needs heat"):
+        blind.evaluate(Script([1] * 4), episodes=1, yes=True)
     assert not hasattr(cart, "x")
+    blind.record(
+        episodes=1, folder=tmp_path / "logs", yes=True, progress=False
+    )  # it needs no return
+
+
+@pytest.mark.parametrize("command", ["run", "record", "evaluate"])
+def test_a_failure_test_that_is_left_out_is_told_before_the_robot_moves(
+    study, command, tmp_path, caplog
+):
+    class Unplugged(Cart):
+        def connect(self):
+            raise KeyboardInterrupt
+
+    folder = {"folder": tmp_path / "run", "progress": False}
+    options = {"policy": Script([1] * 4)} if command == "evaluate" else folder
+    with pytest.raises(KeyboardInterrupt):
+        getattr(study(Unplugged()), command)(yes=True, **options)
+    assert caplog.text.count("keeps running after a failure that no reading shows") == 1
