@@ -6,6 +6,8 @@ import textwrap
 from pathlib import Path
 from typing import Literal, TypedDict, cast
 
+import numpy as np
+
 from sim2real.base import outputs, storage
 from sim2real.env import Env, Gym, Mjcf
 from sim2real.env.definition import engine_values
@@ -16,6 +18,7 @@ from sim2real.export import mjcf
 from sim2real.runs import Run
 from sim2real.study.answer import Answered
 from sim2real.study.export_servos import ExportedServos
+from sim2real.targets.plants import detailed
 
 _MARK = re.compile(rb"<!-- sim2real export (\w+)\n(.*)", re.DOTALL)
 """An export starts with the digest of its rest, so that an edited one is not replaced."""
@@ -60,10 +63,12 @@ def export_model(source: Run | str | Path, out: str | Path) -> ModelExport:
             another file.
     """
     answer, file = Answered.of(source), storage.expanded(out)
-    env = answer.load_env()
+    simulated = answer.load_env()
+    env = detailed(simulated)
     editor, origin = _model_of(env, answer.run)
     _check_place(file, origin)
-    columns = engine_values(env, env.domains(answer.estimate))
+    estimate = dict(zip(simulated.nominal, simulated.domains(answer.estimate)[0], strict=True))
+    columns = engine_values(env, np.array([[estimate.get(k, x) for k, x in env.nominal.items()]]))
     values = {name: float(column[0]) for name, column in columns.items()}
     own = {name: each.parameter.nominal for name, each in editor.parameters.items()}
     written = {name: x for name, x in values.items() if x != own.get(name, x)}
@@ -76,20 +81,23 @@ def export_model(source: Run | str | Path, out: str | Path) -> ModelExport:
     delay = written.get("action_delay", 0.0)
     xml = mjcf.to_xml(origin, editor, model, delay, env.dt / env.substeps)
 
-    warnings = answer.warnings + answer.changes(env)
+    warnings = answer.warnings + answer.changes(simulated)
     if apart := mjcf.differences(model, xml):
         warnings.append(f"The file differs from the simulated model in {', '.join(apart)}.")
     if isinstance(env.physics, Mjcf) and servos.actuators:
         xml = mjcf.with_position_actuators(xml, servos.actuators, env.physics.servos.commanded)
     held = {*own, *written, *servos.held}
     lost = _homeless(env, {k: x for k, x in values.items() if k not in held})
+    left_out = _left_out(env, editor, servos, written, lost, obstacle)
+    if env is not simulated:
+        left_out.append("The env's `contacts` and `timestep`. The file keeps the model's own.")
     result: ModelExport = {
         "file": str(file),
         "parameters_kind": answer.kind,
         "describes_robot": answer.kind != "training",
         "written": written,
         "not_written": lost,
-        "left_out": _left_out(env, editor, servos, written, lost, obstacle),
+        "left_out": left_out,
         "warnings": warnings,
     }
     storage.write_bytes(file, _marked(mjcf.relative_to(file.parent, xml), result))
@@ -162,8 +170,10 @@ def _left_out(
             "The commands from before the start. action_delay is each actuator's `delay`, and "
             "MuJoCo resets its buffer to 0. Fill it with mj_initCtrlHistory."
         )
+    if pushes := [shown.pop(push.parameter) for push in env.pushes if push.parameter in shown]:
+        lines.append(f"The pushes: {', '.join(pushes)}.")
     if errors := [text for name, text in shown.items() if name in signal_path]:
-        lines.append(f"Noise, encoder steps and the velocity filter: {', '.join(errors)}.")
+        lines.append(f"Noise, the sensors' errors and the velocity filter: {', '.join(errors)}.")
     if isinstance(env.physics, Mjcf) and env.physics.law:
         lines.append(
             "The env's law. The file takes the controls that it computes, such as torques, and not "

@@ -372,3 +372,20 @@ def test_what_an_export_lacks_of_a_servo_is_said_briefly(tmp_path):
     assert "models of b. The file takes torques" in said and "servo.*.stiction = 0.02 N m" in said
     assert "servo.b.voltage" in said and "servo.a." not in said
     assert found["written"]["actuator.a.force_limit"] == pytest.approx(7 * 1.2 / 3)
+
+
+def test_an_export_has_the_contacts_and_the_timestep_that_training_left_out(tmp_path):
+    xml = """<mujoco><option timestep="0.001"/><worldbody><geom type="plane" size="1 1 1"/>
+    <body name="box" pos="0 0 0.3"><joint name="lift" type="slide" axis="0 0 1"/>
+    <geom name="foot" size="0.05"/><geom name="belly" size="0.2"/></body></worldbody>
+    <actuator><motor joint="lift" ctrlrange="-1 1"/></actuator></mujoco>"""
+    model = f"Mjcf({xml!r}, contacts=['foot'], timestep=0.005)"
+    task = "rate=50, steps=20, reward=lambda s: 0, pushes=[Push('lift_vel', 1, every=1)]"
+    estimate = {"body.box.mass": 3.0, "geom.f*.friction": 0.4}
+    run = make_run(tmp_path, estimate, f"Env(dynamics={model}, {task})")
+    found = export_model(run, tmp_path / "out.xml")
+    data = mujoco.MjData(plain := mujoco.MjModel.from_xml_path(found["file"]))
+    mujoco.mj_step(plain, data, 1000)
+    assert (data.time, data.qpos[0]) == pytest.approx((1, -0.1), abs=2e-3)  # on its belly
+    assert (plain.body("box").mass[0], plain.geom("foot").friction[0]) == pytest.approx((3, 0.4))
+    assert "The pushes: push.lift_vel = 1 m/s." in found["left_out"] and not found["warnings"]
