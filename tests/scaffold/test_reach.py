@@ -1,6 +1,7 @@
 """`new --task reach` on arms of many kinds, its kinematics, and the bundled arm."""
 
 import json
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -11,7 +12,10 @@ from helpers import FIXTURES
 
 from sim2real import InputError, Mjcf, Study, load_env, new_env
 from sim2real.cli import main
+from sim2real.domain import Range, Space
 from sim2real.policies import Formula
+from sim2real.preflight.probes import effects
+from sim2real.simulators import simulator_for
 from sim2real.study.components import BUNDLED
 from sim2real.targets import HeldOut
 from sim2real.tasks.reach import Servo, damped_least_squares, scaled_to_fit
@@ -100,6 +104,27 @@ def test_a_point_and_its_jacobian_agree_with_mujoco():
         found = point.jacobian(readings)
         for joint in map(model.joint, np.flatnonzero(model.jnt_type >= 2)):
             assert found.get(joint.name, [0] * 3) == pytest.approx(columns[:, joint.dofadr[0]])
+
+
+def test_a_wrong_zero_moves_the_true_tip_as_in_mujoco_and_is_not_dead(tmp_path):
+    env, names = made(tmp_path, xml := arm("zyY"))[0], ["joint.j0.offset", "joint.j0.encoder_bias"]
+    goal = np.array([np.mean(each.value) for each in env.inputs])
+    probe = replace(env, reward=lambda s: {axis: s.true[f"tip_{axis}"] for axis in "xyz"})
+    inputs, policy = np.tile(goal, (env.steps + 1, 1)), Formula.of(env, "resolved-rate")
+    twin = HeldOut(parameters={"joint.*.offset": 0.04, "joint.*.encoder_bias": -0.01})
+    episode = twin.episode(probe, policy, inputs, seed=0)
+
+    # An encoder whose zero is off by 0.03 is a joint with that `ref`.
+    model = mujoco.MjModel.from_xml_string(xml.replace("<joint ", '<joint ref="0.03" '))
+    data = mujoco.MjData(model)
+    data.qpos = [episode.columns[f"true.j{k}_pos"][-1] for k in range(3)]
+    mujoco.mj_kinematics(model, data)
+    assert [episode.columns[f"reward.{axis}"][-2] for axis in "xyz"] == pytest.approx(site(data))
+    assert np.linalg.norm(site(data) - goal) > 0.02 and not episode.success
+
+    # The first axis is vertical, so no reading depends on its zero.
+    space = Space([Range(name, -0.03, 0.03) for name in names])
+    assert (effects(simulator_for(env, 1, "mujoco"), space) > 0.1).all()
 
 
 def test_the_least_squares_step_and_its_scaling():
