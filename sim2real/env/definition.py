@@ -115,6 +115,10 @@ class Env(EnvSchema):
         check_names(self)
         check_timing(self)  # the physics may have raised `substeps`
         check_substeps(self)
+        require(
+            not (self.start and self.physics.draws_start),
+            f"{self.physics.label} chooses its own start. Leave out `start`, and change its reset.",
+        )
         if self.pushes:
             self.physics.check_replay()  # a push sets the state
         self.hardware.check(self)

@@ -47,6 +47,8 @@ class Physics(ABC):
     """The engines that can run it. The first is the reference, and runs it by default."""
     cheap: ClassVar[bool] = False
     """Whether a step costs so little that batches need no trimming."""
+    draws_start: ClassVar[bool] = False
+    """Whether the engine chooses an episode's start by itself."""
 
     @abstractmethod
     def trace(self, env: EnvSchema) -> dict[str, Graph]:

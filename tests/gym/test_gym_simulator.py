@@ -245,3 +245,8 @@ def test_the_manuals_study_runs_and_its_env_loads(examples, tmp_path):
 def test_gymnasium_is_imported_only_when_needed():
     code = "import sys, sim2real.cli, sim2real.study; sys.exit('gymnasium' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_start_function_that_the_reset_would_override_is_refused(cart):
+    with pytest.raises(InputError, match="a Gymnasium env chooses its own start"):
+        replace(Gym(cart, state=["x", "push"]).env(), start=lambda s, u: {"state_0": u.x})

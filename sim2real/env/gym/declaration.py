@@ -65,6 +65,7 @@ class Gym(Physics):
     """
 
     label, engines = "a Gymnasium env", ("gymnasium",)
+    draws_start = True
 
     def __init__(
         self,
