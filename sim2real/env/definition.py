@@ -226,8 +226,9 @@ class Env(EnvSchema):
         """The env as it runs on a robot or a log, where there is no true state.
 
         Readings stand in for true states, and nominal values for parameters. What needs a state
-        that is neither measured nor derived is left out: a term of the reward, the success, or one
-        of the conditions of failure that `|` joins. A plain reward that needs one becomes 0.
+        that is neither measured nor derived is left out: a term of the reward, the success, or a
+        condition of the failure, which then holds where the other conditions decide it. A plain
+        reward that needs one becomes 0.
         """
         return _as_measured(self) if self.truths else self
 

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from sim2real.errors import InputError, unknown
 
 FACTOR = "_factor"
+
+_SENSOR_ERROR = re.compile(r"sensor\..+\.(bias|delay)")
 
 
 class Selection(NamedTuple):
@@ -21,12 +24,15 @@ def select(name: str, known: Collection[str]) -> Selection:
     """The `known` parameters that a name selects. Raises an `InputError` if there are none.
 
     `*` is any text, `?` one character and `{a,b}` either. `_factor` at the end multiplies.
+    A pattern takes in the sensors' biases and delays only if it says `sensor`, or has no other
+    match.
     """
     if name in known:
         return Selection((name,), False)
     stem = name.removesuffix(FACTOR)
     if found := matches(stem, tuple(known)):
-        return Selection(found, stem != name)
+        own = () if "sensor" in stem else tuple(filterfalse(_SENSOR_ERROR.fullmatch, found))
+        return Selection(own or found, stem != name)
     # A model has hundreds of parameters, so list those of the kind that was meant.
     first, last = stem.partition(".")[0], stem.rpartition(".")[2]
     same_kind = [each for each in known if each.startswith(f"{first}.")]

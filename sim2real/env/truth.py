@@ -1,12 +1,11 @@
 """What is left of a task that reads the true state, where there are only a robot's readings."""
 
 from collections.abc import Collection, Mapping
-from functools import reduce
-from operator import or_
 
 from sim2real.env.memory import depending
 from sim2real.env.schema import EnvSchema
-from sim2real.graph import Graph, Tape
+from sim2real.graph import Expr, Graph, Tape
+from sim2real.graph.data import arguments
 
 TRUE = "true."
 """Precedes the name of a state or a parameter in a graph's reads, and in an episode's columns."""
@@ -34,8 +33,8 @@ def unknown(env: EnvSchema, graphs: Mapping[str, Graph]) -> set[str]:
 def from_readings(env: EnvSchema, graphs: Mapping[str, Graph]) -> dict[str, Graph]:
     """The `graphs` with readings in place of true states, and nominal values of parameters.
 
-    What needs any other state is left out: a term of the reward (a plain reward becomes 0), one of
-    the failure's conditions that `|` joins, the success, or a memory.
+    What needs any other state is left out: a term of the reward (a plain reward becomes 0), the
+    success, or a memory. The failure holds where the conditions that are left decide it.
     """
     lacking = unknown(env, graphs)
 
@@ -52,19 +51,36 @@ def from_readings(env: EnvSchema, graphs: Mapping[str, Graph]) -> dict[str, Grap
     parts = tape.include(known(reward, list(reward.outputs)[1:] or ["reward"]))
     found["reward"] = tape.graph({"reward": sum(parts.values()), **parts})
 
-    apart = _alternatives(graphs["failure"])
-    conditions = tape.include(known(apart, apart.outputs)).values()
-    found["failure"] = tape.graph({"failure": reduce(or_, conditions, tape.lift(0.0))})
+    found["failure"] = _certain(graphs["failure"], lacking)
     return {role: _measured(env, graph) for role, graph in found.items()}
 
 
-def _alternatives(graph: Graph) -> Graph:
-    """A graph with an output for each of the conditions that `|` joins into this one's."""
-    joined = set(graph.outputs.values())
-    for index, (kind, *args) in reversed(list(enumerate(graph.nodes))):
-        if index in joined and kind == "logical_or":
-            joined = joined - {index} | set(args)
-    return Graph(graph.nodes, {str(index): index for index in sorted(joined)})
+def _certain(condition: Graph, lacking: Collection[str]) -> Graph:
+    """The graph that is true where `condition` holds whatever the `lacking` values are.
+
+    It looks through `&`, `|`, `~` and `where`. Anything else that needs one may be true or false.
+    """
+    tape = Tape()
+    exact: dict[int, Expr] = {}
+    bounds: list[tuple[Expr, Expr]] = []  # whether each node is surely true, and whether it may be
+    for index, node in enumerate(condition.nodes):
+        kind, args = node[0], arguments(node)
+        if all(arg in exact for arg in args) and not (kind == "read" and node[1] in lacking):
+            exact[index] = tape.apply(kind, *map(exact.get, args)) if args else tape.add(*node)
+            bounds.append((exact[index], exact[index]))
+            continue
+        match kind, [bounds[arg] for arg in args]:
+            case "logical_and", [(a, may_a), (b, may_b)]:
+                bounds.append((a & b, may_a & may_b))
+            case "logical_or", [(a, may_a), (b, may_b)]:
+                bounds.append((a | b, may_a | may_b))
+            case "logical_not", [(a, may_a)]:
+                bounds.append((~may_a, ~a))
+            case "where", [(c, may_c), (a, may_a), (b, may_b)]:
+                bounds.append((c & a | ~may_c & b | a & b, may_c & may_a | ~c & may_b))
+            case _:
+                bounds.append((tape.lift(0.0), tape.lift(1.0)))
+    return tape.graph({name: bounds[index][0] for name, index in condition.outputs.items()})
 
 
 def _measured(env: EnvSchema, graph: Graph) -> Graph:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env.declarations import ends
+from sim2real.env.memory import memory_along
 from sim2real.episodes import Episode
 from sim2real.policies import Policy
 from sim2real.simulators import Simulator
@@ -22,7 +23,9 @@ def differences(
     columns: Mapping[str, Array] = episode.columns
     rows = len(columns[env.actions[0].name])
     last_sent = {a.name: np.r_[a.initial or 0.0, columns[a.name][:-1]] for a in env.actions}
-    seen = env.graphs["observation"]({**columns, **last_sent})
+    given = {**columns, **last_sent}
+    given |= memory_along(env.graphs, "observation", given, rows)  # a target need not record it
+    seen = env.graphs["observation"](given)
     observed = np.column_stack([np.broadcast_to(entry, rows) for entry in seen.values()])
     start = [columns[s.name][0] if s.measured else np.mean(ends(s.start)) for s in env.states]
     inputs = np.array([columns[each.name] for each in env.inputs]).reshape(-1, rows).T

@@ -127,6 +127,9 @@ class SimulatedDevice:
         # Hidden states come along, so that the episode can be drawn.
         hidden = [state.name for state in env.states if state.name not in env.signals]
         self._shown = list(dict.fromkeys([*env.truths, *hidden])) if env.truths else []
+        self._needed = {
+            state.name for state in env.states if env.pushes or state.name in env.truths
+        }
         self._action_noise = np.array([values[f"{action.name}_noise"] for action in env.actions])
         back, fraction = path.split_delay(values["action_delay"], env.dt)
         self._back, n = int(back), self._substeps
@@ -169,6 +172,12 @@ class SimulatedDevice:
             for share in self._older_share:
                 drive = {name: value + share * excess for name, value, excess in spans}
                 states.append(dict(self._plant.advance({**drive, **inputs}, dt)))
+            if lacking := self._needed - states[-1].keys():
+                raise InputError(
+                    f"the twin's plant must also return {', '.join(sorted(lacking))} from "
+                    "`advance`. It needs each state that the task reads through s.true, and for "
+                    "pushes, all of them."
+                )
             self._state |= states[-1]
             truths = [[state[n] for n in self._measured] for state in states[every - 1 :: every]]
             return self._read(np.vstack([self._delay(np.array([row], float)) for row in truths]))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from sim2real import Input, InputError, Memory, Parameter, Push, State, Twin
 from sim2real.env.fingerprint import fingerprint
+from sim2real.inference.discrepancy import differences
 from sim2real.math import cos, sin, where
 from sim2real.policies import Network
 from sim2real.simulators import simulator_for
@@ -110,6 +112,15 @@ def test_a_reading_is_the_truth_of_its_delay_ago_plus_its_bias(runner, delay, bi
     np.testing.assert_allclose(found["x"], late + bias, atol=1e-5)
 
 
+def test_simopt_works_out_the_memory_of_a_target_that_records_only_signals():
+    env = slider()
+    episode = play(HeldOut(), env, Script(FORCES), 0, 0)
+    bare = replace(episode, columns={k: episode.columns[k] for k in (*env.signals, *env.drives)})
+    observed, errors = differences(simulator("compiled"), Script(FORCES), bare, env.domains(), 0)
+    np.testing.assert_allclose(observed.T, [run("twin")[name] for name in env.observations])
+    assert abs(errors).max() < 1e-5
+
+
 def test_a_sensor_that_is_faster_than_the_integrator_is_delayed_too():
     states = [State("x"), State("v", rate_of="x", start=2.0)]
     env = integrator(states=states, dynamics=lambda s, p: 0, sensor_rate=4)
@@ -202,6 +213,22 @@ def test_an_envs_own_names_keep_their_meaning():
     assert simulator_for(env, 1).rollout(Network.zeros(env), env.domains()).returns == 24
 
 
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("s*", ["spring"]),
+        ("*delay", ["action_delay"]),
+        ("*x*", ["x_noise", "x_resolution"]),
+        ("*.bias", ["sensor.x.bias"]),
+        ("{action_,sensor.*.}delay", ["action_delay", "sensor.x.delay"]),
+    ],
+)
+def test_a_pattern_takes_in_sensor_errors_only_where_it_means_them(pattern, expected):
+    env = integrator(parameters=[Parameter("gain", 1.0), Parameter("spring", 1.0)])
+    domain = env.domains({pattern: 0.5})[0]
+    assert [name for name, x in zip(env.nominal, domain, strict=True) if x == 0.5] == expected
+
+
 def test_each_addition_is_part_of_the_envs_digest():
     additions = [
         {},
@@ -231,6 +258,48 @@ def test_without_the_truth_a_task_keeps_what_readings_can_give():
     np.testing.assert_array_equal(graphs["reward"](values)["reward"], [-5, 1, 7])
     np.testing.assert_array_equal(graphs["failure"](values)["failure"], [1, 0, 1])
     assert env.as_measured().remembered == ("was",)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda far, late, hot: late & (far | hot),
+        lambda far, late, hot: ~(~far & ~hot),
+        lambda far, late, hot: where(far | hot, 1, 0),
+        lambda far, late, hot: where(late, far | hot, hot),
+        lambda far, late, hot: where(hot, far, late),
+        lambda far, late, hot: ~where(hot, far, late),
+        lambda far, late, hot: far & ~hot,
+    ],
+)
+def test_a_robot_fails_wherever_its_readings_alone_decide_that(rule):
+    env = integrator(
+        states=[State("x"), State("y"), State("heat", measured=False)],
+        dynamics=lambda s, p: [0, 0, 0],
+        failure=lambda s: rule(s.true.x > 0, s.y > 0, s.true.heat > 0),
+    )
+    readings = {"x": np.array([0.0, 0, 1, 1]), "y": np.array([0.0, 1, 0, 1])}
+    cold, hot = (
+        env.graphs["failure"](readings | {"true.x": readings["x"], "true.heat": heat})["failure"]
+        for heat in np.array([[0.0], [1.0]])
+    )
+    found = env.as_measured().graphs["failure"](readings)["failure"]
+    np.testing.assert_array_equal(found != 0, np.logical_and(cold, hot))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"reward": lambda s: s.true.heat}, {"pushes": [Push("x", 1, every=1)]}]
+)
+def test_a_twins_own_plant_must_give_the_hidden_states_that_are_needed(changes):
+    plant = SimpleNamespace(reset=lambda state: None, advance=lambda drive, dt: {"x": 1.0})
+    env = integrator(
+        states=[State("x"), State("heat", measured=False)],
+        dynamics=lambda s, p: [s.u, 1],
+        twin=Twin({}, plant=lambda values: plant),
+    )
+    HeldOut().check(env)
+    with pytest.raises(InputError, match="plant must also return heat"):
+        HeldOut().check(replace(env, **changes))
 
 
 def test_a_twins_episode_tells_no_method_its_parameters():
