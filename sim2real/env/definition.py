@@ -115,6 +115,10 @@ class Env(EnvSchema):
         check_names(self)
         check_timing(self)  # the physics may have raised `substeps`
         check_substeps(self)
+        require(
+            not (self.start and self.physics.draws_start),
+            f"{self.physics.label} chooses its own start. Leave out `start`, and change its reset.",
+        )
         if self.pushes:
             self.physics.check_replay()  # a push sets the state
         self.hardware.check(self)
@@ -222,8 +226,9 @@ class Env(EnvSchema):
         """The env as it runs on a robot or a log, where there is no true state.
 
         Readings stand in for true states, and nominal values for parameters. What needs a state
-        that is neither measured nor derived is left out: a term of the reward, the success, or one
-        of the conditions of failure that `|` joins. A plain reward that needs one becomes 0.
+        that is neither measured nor derived is left out: a term of the reward, the success, or a
+        condition of the failure, which then holds where the other conditions decide it. A plain
+        reward that needs one becomes 0.
         """
         return _as_measured(self) if self.truths else self
 
