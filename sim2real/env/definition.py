@@ -14,13 +14,14 @@ from sim2real.base.seeds import stream
 from sim2real.domain.parameter import check_numbers
 from sim2real.domain.space import Array
 from sim2real.env.checks import check_kinds, check_names, check_substeps, check_timing
-from sim2real.env.declarations import Controller, State, Twin, ends
+from sim2real.env.declarations import Controller, State, ends
 from sim2real.env.hardware import Hardware
 from sim2real.env.physics import Equations, Physics
 from sim2real.env.schema import EnvSchema
 from sim2real.env.task import DRAW, trace_controllers, trace_start, trace_task
 from sim2real.env.tracing import Names
 from sim2real.env.truth import TERM, from_readings, truths
+from sim2real.env.twin import Twin
 from sim2real.errors import require, unknown
 from sim2real.graph import Graph
 from sim2real.math import Value

@@ -4,9 +4,9 @@ from dataclasses import fields
 from typing import Any
 
 from sim2real.base.storage import digest
-from sim2real.env.declarations import Twin
 from sim2real.env.definition import Env
 from sim2real.env.hardware import Hardware
+from sim2real.env.twin import Twin
 
 _SETTINGS = (
     "rate", "steps", "substeps", "sensor_rate", "velocity_filter", "action_delay",

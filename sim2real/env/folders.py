@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 
 from sim2real.base.storage import expanded
-from sim2real.env.declarations import USER_PACKAGE
 from sim2real.env.definition import Env
 from sim2real.env.gym import Gym
+from sim2real.env.twin import USER_PACKAGE
 from sim2real.errors import InputError, Sim2RealError, require, unknown
 
 

@@ -19,7 +19,9 @@ def differences(
 
     Each simulation has the episode's policy, start and inputs. After it has failed, it is NaN.
     """
-    env, n = simulator.env, len(domains)
+    env, n, domains = simulator.env, len(domains), domains.copy()
+    # The target's pushes are unknown, and others would only add noise.
+    domains[:, [env.columns[push.parameter] for push in env.pushes]] = 0
     columns: Mapping[str, Array] = episode.columns
     rows = len(columns[env.actions[0].name])
     last_sent = {a.name: np.r_[a.initial or 0.0, columns[a.name][:-1]] for a in env.actions}
