@@ -1,5 +1,6 @@
 """SPRL and DORAEMON on problems whose answers are known."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,7 @@ env = Env(
     steps=1,
     dynamics=lambda s, p: {"x": %s},
     reward=lambda s: s.x,
+    solved=%s,
 )
 """
 
@@ -41,8 +43,8 @@ class Idle:
         return Training(Network.zeros(simulator.env), 0.0)
 
 
-def study(folder, returns, method, learner=Idle, **options):
-    (folder / "env.py").write_text(ENV % returns)
+def study(folder, returns, method, learner=Idle, solved=None, **options):
+    (folder / "env.py").write_text(ENV % (returns, solved))
     table = {"env": ".", "parameters": {name: {"range": [0, 1]} for name in "ab"}}
     table |= {"method": {"name": method, method: options}}
     table |= {"target": {"episodes": 0, "verdict_episodes": 0}}
@@ -258,3 +260,86 @@ def test_it_trains_with_either_kind_of_learner_and_resumes(learner, tmp_path):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Study.load(REACH, {"method.name": "sprl", "method.sprl": options})
+
+
+class Unsolved:
+    def train(self, simulator, distribution, start, seed):
+        return Training(Network.zeros(simulator.env), 0.0, solved=False)
+
+
+class Continuing:
+    def train(self, simulator, distribution, start, seed, state=None):
+        count = state["count"] + 1 if state else np.zeros(1)
+        return Training(Network.zeros(simulator.env), 0.0, solved=False, state={"count": count})
+
+
+def warnings(run):
+    return " ".join(run.summary["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("learner", "options", "restarts", "episodes"),
+    [
+        (Continuing, {}, 0, 256),
+        (Continuing, {"restarts": 2}, 4, 8192),
+        (Continuing, {"continual": False}, 2, 8192),
+        (Unsolved, {}, 2, 8192),
+    ],
+)
+def test_a_learner_that_continues_is_never_reset(learner, options, restarts, episodes, tmp_path):
+    run = study(tmp_path, "p.a", "doraemon", learner, bound=2, iterations=3, retries=0, **options)
+    assert sum("retry" in step for step in run.steps) == restarts
+    assert run.summary["simulated_steps"] == 3 * episodes
+    assert restarts or run.result("iter-2/train")["state"]["count"] == 2
+
+
+def test_a_run_from_before_continual_goes_on_with_its_restarts(tmp_path):
+    options = {"bound": 2, "iterations": 2, "retries": 0}
+    old = study(tmp_path, "p.a", "sprl", Continuing, continual=False, **options)
+    steps, manifest = old.steps, json.loads((old.folder / "run.json").read_text())
+    del manifest["study"]["method"]["sprl"]["continual"]
+    del manifest["identity"]["method.sprl.continual"]
+    (old.folder / "run.json").write_text(json.dumps(manifest))
+    for step in steps[steps.index("iter-1/train") :]:
+        (old.folder / f"journal/{step}.json").unlink()
+    assert "iter-1/retry-0/train" in study(tmp_path, "p.a", "sprl", Continuing, **options).steps
+
+
+@pytest.mark.parametrize(("solved", "bound"), [(None, 0.3), (10, 0.3), (0.25, 0.15)])
+def test_the_default_bound_lies_under_what_the_policy_earned(solved, bound, tmp_path):
+    class Half:
+        def train(self, simulator, distribution, start, seed):
+            return Training(linear(simulator.env, [0, 0.5]), 0.5)
+
+    run = study(tmp_path, "s.u", "sprl", Half, solved, iterations=2, simulations=16)
+    assert run.history.simulated_return[0] == pytest.approx(0.5)
+    assert run.history.performance_bound[0] == pytest.approx(bound)
+
+
+@pytest.mark.parametrize(("method", "key"), [("sprl", "bound"), ("doraemon", "success_rate")])
+def test_a_stall_is_reported_with_its_length_cause_and_remedy(method, key, tmp_path):
+    class Worsening:
+        """The return is 1 for three iterations, and 0 in the six that follow."""
+
+        def train(self, simulator, distribution, start, seed):
+            return Training(linear(simulator.env, [0, next(actions)]), 0.0)
+
+    actions = iter([1] * 3 + [0] * 6)
+    text = warnings(study(tmp_path, "s.u", method, Worsening, bound=0.5, iterations=9))
+    assert "stalled for its last 5 iterations" in text and "fell short in 5 of them" in text
+    assert f"`{key}` is" in text and "Lower" in text and "still moving" not in text
+
+
+@pytest.mark.parametrize(("iterations", "early"), [(3, True), (20, False)])
+def test_ending_on_the_way_is_reported_and_waiting_at_the_goal_is_not(iterations, early, tmp_path):
+    run = study(tmp_path, "1 + 0 * p.a", "doraemon", bound=0.5, iterations=iterations)
+    assert ("Raise `iterations` or `kl`" in warnings(run)) == early
+    assert "stalled" not in warnings(run)
+
+
+@pytest.mark.parametrize("history", [1, 3])
+def test_a_policy_without_a_history_gets_a_hint(history, tmp_path):
+    table = {"method.name": "doraemon", "method.doraemon": {"iterations": 1, "retries": 0}}
+    table |= {"learner.name": "ppo", "target.verdict_episodes": 0}
+    table |= {"learner.ppo": {"steps": 1, "lanes": 8, "history": history}}
+    assert ("`history = " in warnings(Study.load(REACH, table).run(tmp_path))) == (history == 1)
