@@ -1,13 +1,13 @@
 """SPRL and DORAEMON against `uniform` at equal simulated steps, by mean return over the ranges.
 
-`uniform` gets the steps of the dearer curriculum, spent in two ways: on the best of three long
-trainings, or on the best of many of the learner's usual length.
+All run a shorter `quadruped/doraemon`, with the same learner and policy. On each seed, `uniform`
+trains for as many steps as the costlier curriculum simulated, surveys and validations included.
 """
 
 import argparse
 import tempfile
-from collections import defaultdict
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
 from machine import describe
@@ -15,54 +15,65 @@ from machine import describe
 from sim2real import Study
 from sim2real.domain import Uniform
 from sim2real.episodes import interval
-from sim2real.learners import CMA
 from sim2real.simulators import simulator_for
 
-EPISODES, CURRICULA = 8192, ("sprl", "doraemon")
+EPISODES, CURRICULA = 512, ("doraemon", "sprl")
+
+SHORTER: dict[str, Any] = {
+    "learner.ppo": {"steps": 600_000, "warm_steps": 184_000, "validation_episodes": 4},
+    **{f"method.{name}": {"iterations": 13, "kl": 0.15, "simulations": 32} for name in CURRICULA},
+    "target.verdict_episodes": 0,
+    "compute.threads": 1,
+}
 
 
-def trial(ranges: str, method: str, seed: int, changes: dict[str, Any]) -> tuple[float, int, float]:
-    """The mean return in fresh domains, the simulated steps, and the seconds."""
-    table: dict[str, Any]
-    table = {f"parameters.{r.name}.range": [r.low, r.high] for r in Study.load(ranges).space}
-    table |= {"method.name": method, "seed": seed, "target.verdict_episodes": 0}
-    study = Study.load("furuta/sprl", table | changes)
+class Trial(NamedTuple):
+    """A policy's mean return and share of falls in fresh domains, and what its run cost."""
+
+    mean_return: float
+    falls: float
+    steps: int
+    cpu_seconds: float
+
+
+def trial(method: str, seed: int, changes: dict[str, Any]) -> Trial:
+    table = {"method.name": method, f"method.{method}.retries": 0, "seed": seed}
+    study = Study.load("quadruped/doraemon", SHORTER | table | changes)
     with tempfile.TemporaryDirectory() as folder:
+        began = time.process_time()
         run = study.run(folder, progress=False)
-        policy, summary = run.policy, run.summary
+        policy, steps = run.policy, run.summary["simulated_steps"]
+    seconds = time.process_time() - began
     domains = study.env.domains(study.space.named(Uniform(study.space).sample(EPISODES, 10_000)))
-    returns = simulator_for(study.env).rollout(policy, domains, 10_000).returns
-    return float(returns.mean()), summary["simulated_steps"], summary["seconds"]
+    judged = simulator_for(study.env, 1).rollout(policy, domains, 10_000)
+    result = Trial(float(judged.earned.mean()), float(judged.failed.mean()), steps, seconds)
+    print(f"seed {seed}, {method}: {result}", flush=True)
+    return result
 
 
-def uniform(generations: float, attempts: int) -> dict[str, Any]:
-    learner = {"generations": round(generations / attempts), "attempts": attempts, "threshold": 1e9}
-    return {"method.uniform.retries": 0, "learner.cma": learner}
+def compare(curricula: list[str], seed: int) -> dict[str, Trial]:
+    trials = {method: trial(method, seed, {}) for method in curricula}
+    steps = max(each.steps for each in trials.values())
+    return trials | {"uniform": trial("uniform", seed, {"learner.ppo.steps": steps})}
+
+
+def with_interval(values: Any) -> str:
+    return "{mean:.0f} ({low:.0f} to {high:.0f})".format(**interval(values))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ranges", nargs="*", default=["furuta/bayrn", "furuta/identify"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5, 10))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5, 10), help="two or more")
+    parser.add_argument("--curricula", nargs="+", choices=CURRICULA, default=CURRICULA)
     options = parser.parse_args()
     print(describe())
-    for ranges in options.ranges:
-        rows: dict[str, list[Any]] = defaultdict(list)
-        # Failed episodes end early, so the steps of a generation are measured.
-        per_generation = trial(ranges, "uniform", 0, uniform(600, 1))[1] / 600
-        for seed in options.seeds:
-            for method in CURRICULA:
-                rows[method].append(trial(ranges, method, seed, {}))
-            total = max(rows[method][-1][1] for method in CURRICULA) / per_generation
-            for name, attempts in {"long": 3, "many": round(total / CMA().generations)}.items():
-                result = trial(ranges, "uniform", seed, uniform(total, attempts))
-                rows[f"uniform, {name}"].append(result)
-        print(f"the ranges of {ranges}:")
-        for method, results in rows.items():
-            returns, steps, seconds = np.array(results).T
-            print(
-                "  {:15}{mean:.0f} ({low:.0f} to {high:.0f})".format(method, **interval(returns)),
-                f"seeds {returns.round().astype(int).tolist()},",
-                f"{steps.mean() / 1e6:.0f} M steps, {seconds.min():.0f} to {seconds.max():.0f} s",
-                flush=True,
-            )
+    results = [compare(options.curricula, seed) for seed in options.seeds]
+    rows = {method: np.array([each[method] for each in results]) for method in results[0]}
+    for method, row in rows.items():
+        returns, falls, steps, seconds = row.T
+        print(
+            f"{method}: {with_interval(returns)},",
+            f"over uniform {with_interval(returns - rows['uniform'][:, 0])},",
+            f"{falls.mean():.0%} falls, {steps.mean() / 1e6:.2f} M steps,",
+            f"{seconds.mean():.0f} CPU seconds",
+        )

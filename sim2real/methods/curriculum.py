@@ -31,7 +31,7 @@ NEAR = 0.1
 """A distribution within so many nats of the goal has arrived."""
 
 PATIENCE = 4
-"""A curriculum has stalled after so many iterations that came no `NEAR` nats closer to the goal."""
+"""A curriculum has stalled after so many iterations that gained under `NEAR` nats in all."""
 
 Phase: TypeAlias = Literal["approach", "improve", "stay", "end"]
 
@@ -215,7 +215,7 @@ class Curriculum(Options):
                 f"{self.shortfall(missed[-1], bound)}, let the learner train for longer in each "
                 "iteration, or narrow the ranges if no policy can cope with their ends."
             )
-        elif distance > NEAR and not stalled:
+        elif distance > NEAR and any(_at_full_pace(update) for _, update in stages[-2:]):
             yield (
                 f"The curriculum was still moving when it ended, {distance:.3g} nats from the "
                 "goal. Raise `iterations` or `kl`."
@@ -225,6 +225,11 @@ class Curriculum(Options):
                 "The policy reads only the latest observation, so it cannot adapt to its domain. "
                 'On wide ranges, try the learner "ppo" with `history = 5`.'
             )
+
+
+def _at_full_pace(update: Update) -> bool:
+    """Whether only the trust region limited this move towards the goal."""
+    return update["phase"] == "approach" and update["kl"] > 0.9 * update["kl_bound"]
 
 
 def _stalled(stages: Stages) -> Stages:
