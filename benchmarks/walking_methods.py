@@ -32,7 +32,9 @@ def settings(study: Study) -> dict[str, dict[str, Any]]:
     def table(name: str, **options: Any) -> dict[str, Any]:
         return {"method.name": name} | {f"method.{name}.{k}": x for k, x in options.items()}
 
-    curriculum = {"learner.ppo.steps": 1_000_000, "learner.ppo.warm_steps": 200_000}
+    steps = Study.load("quadruped/doraemon").method.model_dump(exclude_defaults=True)
+    curriculum = {"learner.ppo.steps": 1_000_000, "learner.ppo.warm_steps": 400_000}
+    curriculum |= {"learner.ppo.history": 2, "learner.ppo.checkpoints": 1}
     return {
         "npdr": {},
         "nominal": table("nominal") | once,
@@ -42,8 +44,8 @@ def settings(study: Study) -> dict[str, dict[str, Any]]:
         "simopt": table("simopt", **schedule, simulations=256) | warm(2, 2_000_000),
         "bayessim": table("bayessim", **inferring),
         "bayrn": table("bayrn", episodes=1, initial=3) | {"target.episodes": 8} | warm(6),
-        "doraemon": table("doraemon", iterations=40) | curriculum,
-        "sprl": table("sprl", iterations=40) | curriculum,
+        "doraemon": table("doraemon", **steps) | curriculum,
+        "sprl": table("sprl", **steps) | curriculum,
     }
 
 
