@@ -61,4 +61,4 @@ print((heavy | {"matplotlib.pyplot"}) & set(sys.modules), sorted(set(plots.__all
     printed = subprocess.check_output(
         [sys.executable, "-c", code, *folders], text=True, timeout=120
     )
-    assert printed == "set() ['Animation', 'replays', 'robustness']\n"
+    assert printed == "set() ['Animation', 'replays', 'reward_terms', 'robustness']\n"
