@@ -16,10 +16,11 @@ import numpy as np
 from machine import COMMAND, ROBOTS, describe
 from plain_walk import ExportedWalker
 
-from sim2real import Episode, Run, Study, open_run
+from sim2real import Env, Episode, Run, Study, open_run
 from sim2real.policies import Policy
 from sim2real.simulators import simulator_for
 from sim2real.targets import HeldOut, play
+from sim2real.targets.plants import detailed
 
 SCENE = ROBOTS / "go2/scene.xml"
 EPISODES = 20
@@ -79,10 +80,10 @@ def exported(run: Run, study: Study, folder: Path) -> str:
     )
 
 
-def peer(study: Study, seconds: float) -> tuple[Policy, float]:
+def peer(study: Study, env: Env, seconds: float) -> tuple[Policy, float]:
     """Its policy after so long, and its samples a second.
 
-    It has our settings, and steps MuJoCo as one batch on both cores, with the feet's contacts only.
+    It has our settings but no critic of the true state, and steps `env` in MuJoCo as one batch.
     """
     import torch
     from stable_baselines3 import PPO
@@ -91,7 +92,7 @@ def peer(study: Study, seconds: float) -> tuple[Policy, float]:
     from sim2real.gym.sb3 import BatchedVecEnv, to_policy
 
     torch.set_num_threads(1)
-    ours, simulator = study.learner, simulator_for(study.env.without_twin(), engine="mujoco")
+    ours, simulator = study.learner, simulator_for(env.without_twin(), engine="mujoco")
     copies = VecNormalize(BatchedVecEnv(simulator, study.prior, ours.lanes), gamma=ours.discount)
     network = {
         "net_arch": ours.hidden,
@@ -104,6 +105,12 @@ def peer(study: Study, seconds: float) -> tuple[Policy, float]:
     start = time.perf_counter()
     model.learn(10**9, lambda *_: time.perf_counter() - start < seconds)
     return to_policy(model, study.env, copies), model.num_timesteps / (time.perf_counter() - start)
+
+
+def rival(study: Study, env: Env, seconds: float) -> str:
+    policy, rate = peer(study, env, seconds)
+    episodes = [play(study.target, study.env, policy, k, k) for k in range(EPISODES)]
+    return f"{rate:,.0f} samples/s, {judged(episodes)}"
 
 
 if __name__ == "__main__":
@@ -123,6 +130,5 @@ if __name__ == "__main__":
             print(f"  {gait(study, episodes)}", flush=True)
             walls.append(wall)
         print(exported(run, study, root), flush=True)
-        policy, rate = peer(study, float(np.median(walls)))
-        episodes = [play(study.target, study.env, policy, k, k) for k in range(EPISODES)]
-        print(f"Stable-Baselines3: {rate:,.0f} samples/s, {judged(episodes)}")
+        for model, env in {"as written": detailed(study.env), "simplified": study.env}.items():
+            print(f"Stable-Baselines3, model {model}: {rival(study, env, np.median(walls))}")

@@ -36,13 +36,14 @@ def settings(study: Study) -> dict[str, dict[str, Any]]:
     curriculum = {"learner.ppo.steps": 1_000_000, "learner.ppo.warm_steps": 400_000}
     curriculum |= {"learner.ppo.history": 2, "learner.ppo.checkpoints": 1}
     return {
-        "npdr": {},
+        "bundled": {},
+        "npdr": warm(2, 10_000_000),
         "nominal": table("nominal") | once,
         "true values": table("uniform") | once | truth,
         "uniform": table("uniform") | once,
         "point-estimate": table("point-estimate", **schedule, max_windows=300) | warm(2, 4_000_000),
         "simopt": table("simopt", **schedule, simulations=256) | warm(2, 2_000_000),
-        "bayessim": table("bayessim", **inferring),
+        "bayessim": table("bayessim", **inferring) | warm(2, 10_000_000),
         "bayrn": table("bayrn", episodes=1, initial=3) | {"target.episodes": 8} | warm(6),
         "doraemon": table("doraemon", **steps) | curriculum,
         "sprl": table("sprl", **steps) | curriculum,

@@ -141,7 +141,7 @@ def band(axes: Axes, run: Run, name: str) -> None:
 def main() -> None:
     """Draw the named pictures, or all of them."""
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="default: all")
+    parser.add_argument("names", nargs="*", help="default: all but `walk`, the README's")
     parser.add_argument("--runs", type=Path, help="keep the runs here, to redraw without training")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
@@ -151,6 +151,11 @@ def main() -> None:
                 draw(arguments.runs or Path(scratch)).savefig(file, dpi=130)
                 Image.open(file).convert("RGB").quantize(128).save(file, optimize=True)
                 print(file)
+        if "walk" in arguments.names:  # it takes minutes
+            run = Study.load("quadruped/npdr", {"seed": 1, "learner.ppo.warm_steps": 1_500_000}).run(
+                (arguments.runs or Path(scratch)) / "walk"
+            )
+            plots.animation(run, PICTURES.with_name("walk.gif"))
 
 
 if __name__ == "__main__":
