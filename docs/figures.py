@@ -152,9 +152,8 @@ def main() -> None:
                 Image.open(file).convert("RGB").quantize(128).save(file, optimize=True)
                 print(file)
         if "walk" in arguments.names:  # it takes minutes
-            run = Study.load("quadruped/npdr", {"seed": 1, "learner.ppo.warm_steps": 1_500_000}).run(
-                (arguments.runs or Path(scratch)) / "walk"
-            )
+            study = Study.load("quadruped/npdr", {"seed": 1, "learner.ppo.warm_steps": 1_500_000})
+            run = study.run((arguments.runs or Path(scratch)) / "walk")
             plots.animation(run, PICTURES.with_name("walk.gif"))
 
 
