@@ -61,7 +61,6 @@ def check_task(env: Env) -> None:
     silent = {"reward": Graph((("constant", 0.0),), {"reward": 0})}
     steps = min(env.steps, 25)
     vars(brief).update(graphs={**env.graphs, **silent}, truths=env.truths, steps=steps)
-    vars(brief).update(success_hold=0.0)
     nominal, faults = HeldOut(), []
     for seed in range(3):
         columns = play(nominal, brief, random_steps(brief, 0.3, seed), seed, seed).columns

@@ -11,6 +11,7 @@ from functools import reduce
 from sim2real.base.fields import check_fields
 from sim2real.env import Action, State
 from sim2real.math import Value, clip, maximum, sqrt
+from sim2real.tasks.vectors import cross
 
 __all__ = ["Servo", "damped_least_squares", "length", "scaled_to_fit"]
 
@@ -89,7 +90,7 @@ def damped_least_squares(
     gram = [[_dot(rows[min(i, j)], rows[max(i, j)]) for j in range(3)] for i in range(3)]
     for i in range(3):
         gram[i][i] = gram[i][i] + damping**2
-    adjugate = [_cross(gram[i - 2], gram[i - 1]) for i in range(3)]
+    adjugate = [cross(gram[i - 2], gram[i - 1]) for i in range(3)]
     pull = [_dot(row, error) / _dot(gram[0], adjugate[0]) for row in adjugate]
     return {joint: _dot(column, pull) for joint, column in jacobian.items()}
 
@@ -115,7 +116,3 @@ def scaled_to_fit(changes: Mapping[str, Value], servos: Sequence[Servo]) -> dict
 
 def _dot(a: Sequence[Value], b: Sequence[Value]) -> Value:
     return sum(x * y for x, y in zip(a, b, strict=True))
-
-
-def _cross(a: Sequence[Value], b: Sequence[Value]) -> list[Value]:
-    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from sim2real.base.fields import check_fields
 from sim2real.env import Action, Mjcf, Names
 from sim2real.math import Value, cos, maximum, pi, sin
+from sim2real.tasks.vectors import cross
 
 __all__ = ["Base", "Foot", "Gait", "Joint", "mean_square"]
 
@@ -73,8 +74,8 @@ class Base:
         """A vector of the world in the base's frame. The quaternion may be of any size."""
         w, *u = (s[f"{self.joint}_q{axis}"] for axis in "wxyz")
         scale = 2 / (w * w + sum(x * x for x in u))
-        t = [scale * x for x in _cross(v, u)]
-        return [a + w * b + c for a, b, c in zip(v, t, _cross(t, u), strict=True)]
+        t = [scale * x for x in cross(v, u)]
+        return [a + w * b + c for a, b, c in zip(v, t, cross(t, u), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -206,7 +207,3 @@ def mean_square(values: Iterable[Value]) -> Value:
     """The mean of the squares of `values`, so that a cost does not grow with their number."""
     squares = [x * x for x in values]
     return sum(squares) / len(squares)
-
-
-def _cross(a: Sequence[Value], b: Sequence[Value]) -> list[Value]:
-    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
