@@ -15,7 +15,7 @@ from sim2real.learners import CEM, CMA, DQN, PPO, PoWER
 from sim2real.learners.protocol import ChecksEnv
 from sim2real.study.file import bundled_studies, merge, read_study
 from sim2real.study.schema import Choice
-from sim2real.targets import Gymnasium, HeldOut, Manual, Quanser
+from sim2real.targets import Gymnasium, HeldOut, LeRobot, Manual, Quanser, Ros2
 from sim2real.targets.kinds import required_method
 
 BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
@@ -33,7 +33,14 @@ BUNDLED: Mapping[str, Mapping[str, type[Options]]] = {
         "uniform": methods.UniformRandomization,
     },
     "learner": {"cma": CMA, "cem": CEM, "power": PoWER, "ppo": PPO, "dqn": DQN},
-    "target": {"held-out": HeldOut, "gymnasium": Gymnasium, "quanser": Quanser, "manual": Manual},
+    "target": {
+        "held-out": HeldOut,
+        "gymnasium": Gymnasium,
+        "lerobot": LeRobot,
+        "ros2": Ros2,
+        "quanser": Quanser,
+        "manual": Manual,
+    },
 }
 _VERBS = {"method": "search", "learner": "train"}
 

@@ -8,18 +8,25 @@ from sim2real.base.options import parse
 from sim2real.errors import InputError
 from sim2real.study.components import choose
 from sim2real.study.resolved import ResolvedStudy
+from sim2real.targets import LeRobot, Ros2
+from sim2real.targets.lerobot.twin import serve_lerobot
+from sim2real.targets.quanser_twin import TwinServer
 from sim2real.targets.robot.checker import RobotCheck, check_robot
 from sim2real.targets.robot.session import RobotSession
-from sim2real.targets.serving import ServeResult, Serving, TwinServer
+from sim2real.targets.ros2.twin import serve_ros2
+from sim2real.targets.serving import ServeResult, Serving
 
 
 def serve(study: ResolvedStudy, options: Mapping[str, Any]) -> ServeResult:
     """See `Study.serve`."""
     twin = choose("target", study.file.target.model_copy(update={"name": "held-out"}), study.base)
     twin.check_env(study.env)
-    values = twin.instance.values(study.env)
-    server = TwinServer(study.env, values, parse(Serving, options), study.file.seed)
-    return server.run(say)
+    served = study.env, twin.instance.values(study.env), parse(Serving, options), study.file.seed
+    if isinstance(study.target, LeRobot):
+        return serve_lerobot(study.target, *served, say)
+    if isinstance(study.target, Ros2):
+        return serve_ros2(study.target, *served, say)
+    return TwinServer(*served).run(say)
 
 
 def check(study: ResolvedStudy, amplitude: float, yes: bool) -> RobotCheck:
@@ -28,6 +35,6 @@ def check(study: ResolvedStudy, amplitude: float, yes: bool) -> RobotCheck:
         if not isinstance(target, RobotSession):
             raise InputError(
                 f"the target {study.parts['target'].name} is no robot that sim2real drives. Set "
-                'target.name to "quanser" or to an adapter of your own.'
+                'target.name to "lerobot", "ros2", "quanser" or an adapter of your own.'
             )
         return check_robot(target, study.env, amplitude)

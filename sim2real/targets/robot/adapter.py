@@ -24,6 +24,8 @@ class Adapter(Protocol):
     These members are optional:
 
     - `close()` ends the connection.
+    - `park()` comes before `close()` if the command has ended well and the operator agrees. It may
+      move the robot to where it can be switched off, and has `safety.connect_timeout` for that.
     - `rate` is the number of calls of `step` a second, a whole multiple of the env's rate. Each
       command is then repeated. It is read after `connect`.
     - `check_rate = False` marks a stand-in that runs in lock step. Nothing then waits or is timed.
@@ -50,7 +52,8 @@ class Adapter(Protocol):
             wait: Blocks until the next tick. Leave it out if the device sets the pace.
 
         Returns:
-            The new readings.
+            The new readings. If the driver has changed a command, `"sent"` may hold a dict of
+            what the robot really got, by action, which the episode then records.
         """
 
     def stop(self) -> None:
