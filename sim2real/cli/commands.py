@@ -156,15 +156,17 @@ def check_robot(args: Namespace) -> Result:
 
 
 def serve(args: Namespace) -> Result:
-    """Put a study's twin behind the quanser protocol, for rehearsal.
+    """Put a study's twin behind its robot's protocol, for rehearsal.
 
-    It serves one client at a time, and prints the largest and the last command of each. Like the
-    real bridge, it has no watchdog and no authentication.
+    That is a serial port for the target lerobot, topics for ros2, and otherwise Quanser's bridge.
+    It prints the largest and the last command of each client. Like the robots that it stands for,
+    it has no watchdog and no authentication.
     """
+    from sim2real.targets import HeldOut
     from sim2real.targets.serving import Serving
 
     given = {k: x for k, x in vars(args).items() if k in Serving.model_fields and x is not None}
-    found = _study(args, {"target.name": "held-out"}).serve(**given)
+    found = _study(args, target=HeldOut()).serve(**given)  # the file's own may lack its address
     return found, f"Served {len(found['clients'])} clients."
 
 
@@ -237,10 +239,10 @@ def _axis(argument: str) -> tuple[str, list[float] | None]:
         ) from None
 
 
-def _study(args: Namespace, forced: Mapping[str, str] = {}) -> "sim2real.Study":
+def _study(args: Namespace, forced: Mapping[str, str] = {}, **objects: Any) -> "sim2real.Study":
     """The study with `--set` and `--seed` applied, and the command's own `forced` keys."""
     seed = {} if args.seed is None else {"seed": args.seed}
-    return sim2real.Study.load(args.study, {**_overrides(args), **forced, **seed})
+    return sim2real.Study.load(args.study, {**_overrides(args), **forced, **seed}, **objects)
 
 
 def _overrides(args: Namespace) -> dict[str, Any]:

@@ -19,13 +19,16 @@ from sim2real.targets.serving import ServeResult, Serving
 
 def serve(study: ResolvedStudy, options: Mapping[str, Any]) -> ServeResult:
     """See `Study.serve`."""
-    twin = choose("target", study.file.target.model_copy(update={"name": "held-out"}), study.base)
+    choice, target = study.file.target, study.target
+    twin = choose("target", choice.model_copy(update={"name": "held-out"}), study.base)
     twin.check_env(study.env)
     served = study.env, twin.instance.values(study.env), parse(Serving, options), study.file.seed
-    if isinstance(study.target, LeRobot):
-        return serve_lerobot(study.target, *served, say)
-    if isinstance(study.target, Ros2):
-        return serve_ros2(study.target, *served, say)
+    if isinstance(target, HeldOut) and choice.name in ("lerobot", "ros2"):
+        target = choose("target", choice, study.base).instance
+    if isinstance(target, LeRobot):
+        return serve_lerobot(target, *served, say)
+    if isinstance(target, Ros2):
+        return serve_ros2(target, *served, say)
     return TwinServer(*served).run(say)
 
 
