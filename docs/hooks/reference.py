@@ -18,6 +18,7 @@ JSON_RECORDS = (
     "sim2real.runs.summary:Summary",
     "sim2real.study.preflight:StudyCheck",
     "sim2real.study.evaluate:Evaluation",
+    "sim2real.study.deploy:Deployment",
     "sim2real.study.replay:ReplayResult",
     "sim2real.targets.robot.checker:RobotCheck",
     "sim2real.targets.serving:ServeResult",

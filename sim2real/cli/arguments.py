@@ -103,6 +103,13 @@ def parser() -> ArgumentParser:
     add = command("evaluate", commands.evaluate, "folder --set --yes")
     add("--episodes N", "how many to add (default: as many as the verdict)", type=int)
 
+    add = command("deploy", commands.deploy, "folder --set --yes")
+    add("--study STUDY", "take the robot and its limits from this study (default: the run's copy)")
+    given = "a goal or another input of the env (repeatable; default: the middle of its range)"
+    add("--input NAME=VALUE", given, action="append", default=[])
+    add("--seconds S", "stop after so long, at most a day", type=float, default=86_400)
+    add("--out DIR", "a new folder for the logs (default: DIR/deployments/<n>)")
+
     command("list", commands.list_bundled)
     _new_flags(command("new", commands.new))
     return root

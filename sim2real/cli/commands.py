@@ -192,9 +192,26 @@ def evaluate(args: Namespace) -> Result:
     the verdict's and earlier ones as `pooled`.
     """
     source = sim2real.open_run(args.folder)
-    study = sim2real.Study.of(source, _overrides(args))
+    study = sim2real.Study.of(source, _overrides(args), guard=True)
     found = study.evaluate(source, args.episodes, yes=args.yes)
     return found, text.evaluation(found)
+
+
+def deploy(args: Namespace) -> Result:
+    """Run a finished run's policy on the robot until Ctrl-C.
+
+    The guards of an episode hold, and every step is logged in a folder that identify reads. The
+    exit status is 3 if a state limit or the task's failure has stopped it.
+    """
+    source = sim2real.open_run(args.folder)
+    study = _study(args) if args.study else sim2real.Study.of(source, _overrides(args), guard=True)
+    found = study.deploy(
+        source, dict(map(_input, args.input)), args.seconds, args.out, yes=args.yes
+    )
+    lines = [f"The policy ran for {found['seconds']:,.1f} s.", *found["errors"]]
+    if found["files"]:
+        lines.append(f"Its log is in {found['folder']}, which `sim2real identify` takes.")
+    return found, "\n".join(lines)
 
 
 def list_bundled(args: Namespace) -> Result:
@@ -228,6 +245,16 @@ def new(args: Namespace) -> Result:
     return result, advice
 
 
+def _input(argument: str) -> tuple[str, float]:
+    name, _, value = argument.partition("=")
+    try:
+        return name.strip(), float(value)
+    except ValueError:
+        raise sim2real.InputError(
+            f"write an input as NAME=NUMBER, such as goal_x=0.2, not {argument!r}."
+        ) from None
+
+
 def _axis(argument: str) -> tuple[str, list[float] | None]:
     """A parameter's name, and the ends of its range if they are given."""
     name, equals, ends = argument.partition("=")
@@ -242,7 +269,9 @@ def _axis(argument: str) -> tuple[str, list[float] | None]:
 def _study(args: Namespace, forced: Mapping[str, str] = {}, **objects: Any) -> "sim2real.Study":
     """The study with `--set` and `--seed` applied, and the command's own `forced` keys."""
     seed = {} if args.seed is None else {"seed": args.seed}
-    return sim2real.Study.load(args.study, {**_overrides(args), **forced, **seed}, **objects)
+    return sim2real.Study.load(
+        args.study, {**_overrides(args), **forced, **seed}, guard=True, **objects
+    )
 
 
 def _overrides(args: Namespace) -> dict[str, Any]:

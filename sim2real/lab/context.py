@@ -118,23 +118,31 @@ class RunContext:
 
     def unsolved_return(self, policy: Policy) -> float | None:
         """The simulated return of a policy that missed its threshold and was never sent."""
-        records, digest = self.journal.records, self.journal.digest(policy)
-        if digest in attempted_policies(self.journal.folder):
-            return None
-        values = []
-        for name, record in records.items():
-            if record["kind"].endswith("episodes") and record["inputs"].get("policy") == digest:
-                return None
-            if record["kind"] == "training":
-                if name not in self._trained:
-                    self._trained[name] = self.journal.digest(self.journal.result(name)["policy"])
-                values += [record["value"]] * (self._trained[name] == digest)
-        missed = values and all(value["solved"] is False for value in values)
-        return max(value["score"] for value in values) if missed else None
+        return unsolved_return(self.journal, policy, self._trained)
 
     def clears(self, name: str, policy: Policy) -> bool:
         """Whether the target may get the policy of `name`. Only a robot's operator says no."""
         return self.target.clears(name, lambda: self.unsolved_return(policy))
+
+
+def unsolved_return(
+    journal: Journal, policy: Policy, trained: dict[str, str] | None = None
+) -> float | None:
+    """See `RunContext.unsolved_return`. `trained` caches the digest of each training's policy."""
+    trained = {} if trained is None else trained
+    records, digest = journal.records, journal.digest(policy)
+    if digest in attempted_policies(journal.folder):
+        return None
+    values = []
+    for name, record in records.items():
+        if record["kind"].endswith("episodes") and record["inputs"].get("policy") == digest:
+            return None
+        if record["kind"] == "training":
+            if name not in trained:
+                trained[name] = journal.digest(journal.result(name)["policy"])
+            values += [record["value"]] * (trained[name] == digest)
+    missed = values and all(value["solved"] is False for value in values)
+    return max(value["score"] for value in values) if missed else None
 
 
 def _counts(episode: Episode) -> dict[str, int]:

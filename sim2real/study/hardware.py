@@ -1,6 +1,7 @@
 """What comes before a robot's first episode: `Study.serve` and `Study.check_robot`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from sim2real.base.console import say
@@ -8,7 +9,7 @@ from sim2real.base.options import parse
 from sim2real.errors import InputError
 from sim2real.study.components import choose
 from sim2real.study.resolved import ResolvedStudy
-from sim2real.targets import LeRobot, Ros2
+from sim2real.targets import HeldOut, LeRobot, Ros2
 from sim2real.targets.lerobot.twin import serve_lerobot
 from sim2real.targets.quanser_twin import TwinServer
 from sim2real.targets.robot.checker import RobotCheck, check_robot
@@ -34,10 +35,17 @@ def serve(study: ResolvedStudy, options: Mapping[str, Any]) -> ServeResult:
 
 def check(study: ResolvedStudy, amplitude: float, yes: bool) -> RobotCheck:
     """See `Study.check_robot`."""
+    with robot_session(study, yes) as robot:
+        return check_robot(robot, study.env, amplitude)
+
+
+@contextmanager
+def robot_session(study: ResolvedStudy, yes: bool) -> Iterator[RobotSession]:
+    """`ResolvedStudy.session`, for a command that only a robot can serve."""
     with study.session(yes) as target:
         if not isinstance(target, RobotSession):
             raise InputError(
                 f"the target {study.parts['target'].name} is no robot that sim2real drives. Set "
                 'target.name to "lerobot", "ros2", "quanser" or an adapter of your own.'
             )
-        return check_robot(target, study.env, amplitude)
+        yield target

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,13 @@ from sim2real.runs.damage import PRIOR_FILE
 from sim2real.runs.folder import MANIFEST, read_manifest
 from sim2real.simulators import Simulator, simulator_for
 from sim2real.simulators.engines import check_wanted
-from sim2real.study.components import Component, choose, wrap
+from sim2real.study.components import BUNDLED, Component, choose, wrap
 from sim2real.study.file import locate, matches, merge
 from sim2real.study.priors import InferredPrior
 from sim2real.study.ranges import read_ranges
 from sim2real.study.schema import MAX_EPISODES, StudyFile
 from sim2real.targets import HeldOut, kinds
+from sim2real.targets.robot.guard.client import AdapterRecipe
 from sim2real.targets.robot.operator import Operator
 from sim2real.targets.scoring import Scoring, caution, check_return, scoring
 from sim2real.targets.session import TargetSession
@@ -53,6 +54,7 @@ class ResolvedStudy:
         given: Objects by role, which replace those that the table names.
         loaded: An env with its fingerprint, which is then not loaded again.
         parts: Components by role, which are then not made again.
+        guard: Whether a user's adapter gets a guard, where `safety.guard` does not say.
     """
 
     def __init__(
@@ -62,8 +64,9 @@ class ResolvedStudy:
         given: Mapping[str, Any],
         loaded: tuple[Env, Mapping[str, str]] | None = None,
         parts: Mapping[str, Component] | None = None,
+        guard: bool = False,
     ) -> None:
-        self.table, self.base = merge(table, {}), base
+        self.table, self.base, self.guard = merge(table, {}), base, guard
         self.given = {role: each for role, each in given.items() if each is not None}
         self.file = file = parse(StudyFile, self.table)
         self.env = loaded[0] if loaded else env_of(file, base)
@@ -100,7 +103,9 @@ class ResolvedStudy:
         """A copy with other keys or another `method`, and the same env, learner and target."""
         kept = {role: self.parts[role] for role in ("learner", "target")}
         given, loaded = self.given | {"method": method}, (self.env, self.fingerprint)
-        return ResolvedStudy(merge(self.table, overrides), self.base, given, loaded, kept)
+        return ResolvedStudy(
+            merge(self.table, overrides), self.base, given, loaded, kept, self.guard
+        )
 
     def as_begun(self, folder: Path) -> ResolvedStudy:
         """The study with which the run in `folder` goes on, or this one if there is none.
@@ -129,7 +134,9 @@ class ResolvedStudy:
         if not overrides:
             return self
         given, loaded = {k: parts[k].instance for k in self.given}, (self.env, self.fingerprint)
-        return ResolvedStudy(merge(self.table, overrides), self.base, given, loaded, parts)
+        return ResolvedStudy(
+            merge(self.table, overrides), self.base, given, loaded, parts, self.guard
+        )
 
     @property
     def baseline(self) -> bool:
@@ -147,10 +154,11 @@ class ResolvedStudy:
         """The most episodes of one run: the budget and the verdict."""
         return self.file.target.episodes + self.verdict_episodes
 
+    @contextmanager
     def session(
         self, yes: bool = False, episodes: int = 0, comparing: bool = False
-    ) -> closing[TargetSession]:
-        """The target for one command, as a context that closes it. See `kinds.open_session`.
+    ) -> Iterator[TargetSession]:
+        """The target for one command, parked and closed at the end. See `kinds.open_session`.
 
         A robot's operator is told that the command takes up to so many `episodes`, unless `yes`
         answers the questions in advance. If those are judged by less than the whole task, a
@@ -162,9 +170,11 @@ class ResolvedStudy:
         plan = f"This takes up to {episodes:,} episodes, or {seconds:,.0f} s of motion.\n"
         operator = Operator(file.operator, yes, plan if episodes > 1 else "")
         session = kinds.open_session(
-            self.target, self.env, file.logs, file.safety, operator, comparing
+            self.target, self.env, file.logs, file.safety, operator, comparing, self._recipe
         )
-        return closing(session)
+        with closing(session):
+            yield session
+            session.park()
 
     def scoring(self) -> Scoring:
         """Where the target's returns come from."""
@@ -209,6 +219,29 @@ class ResolvedStudy:
     def simulator(self, engine: str | None = None) -> Simulator:
         """A new simulator. Its env has no twin, since methods must not see the hidden values."""
         return simulator_for(self.env.without_twin(), self.file.compute.threads, engine)
+
+    def _recipe(self) -> AdapterRecipe | None:
+        """How a guard's process can make the robot's adapter, if it is to have one."""
+        part, wanted = self.parts["target"], self.file.safety.guard
+        bundled = type(part.instance) is BUNDLED["target"].get(part.name)
+        from_table = bundled or "target" not in self.given
+        if wanted is None and not (wanted := bundled or (self.guard and from_table)):
+            logging.getLogger("sim2real").warning(
+                "The adapter runs in this process, so nothing stops the robot if that is killed. "
+                "To give it a guard, name its class in the study, and set safety.guard = true."
+            )
+        if not wanted:
+            return None
+        require(
+            from_table,
+            "safety.guard: an adapter that is passed as an object cannot run in another process. "
+            'Name it in the study, with class = "robot.py:MyRobot".',
+        )
+        options = part.instance.model_dump(exclude_unset=True) if bundled else part.options
+        table = {key: x for key, x in self.table.items() if key in ("env", "actions", "safety")}
+        table["target"] = {"name": part.name, part.name: options}
+        arguments = {"table": table, "base": str(self.base), "digests": self.fingerprint}
+        return AdapterRecipe("sim2real.study.guard:make_adapter", arguments)
 
     def _make(self, role: str) -> Component:
         if role in self.given:

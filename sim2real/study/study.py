@@ -19,6 +19,7 @@ from sim2real.runs.damage import PRIOR_FILE
 from sim2real.runs.folder import PROGRESS
 from sim2real.simulators.robustness import RobustnessMap, robustness_map
 from sim2real.study import comparison, hardware, identify, preflight, record, replay, running
+from sim2real.study.deploy import DAY, Deployment, Inputs, deploy
 from sim2real.study.engine import engine_for
 from sim2real.study.evaluate import Evaluation, evaluate_policy, evaluate_run
 from sim2real.study.file import find_study, merge, read_study
@@ -43,6 +44,8 @@ class Study:
         method: An object that replaces the method that the table names.
         learner: The same for the learner.
         target: The same for the target. It may be a robot's adapter.
+        guard: Run an adapter class of the table's in a guard's process, as the command line does,
+            unless `safety.guard` says otherwise. The attribute `target` then drives no robot.
 
     Attributes:
         name: As given.
@@ -69,9 +72,10 @@ class Study:
         method: Method | None = None,
         learner: Learner | None = None,
         target: Target | Adapter | None = None,
+        guard: bool = False,
     ) -> None:
         given = {"method": method, "learner": learner, "target": target}
-        self._resolved = study = ResolvedStudy(table, Path(base).resolve(), given)
+        self._resolved = study = ResolvedStudy(table, Path(base).resolve(), given, guard=guard)
         self.name, self.seed = name, study.file.seed
         self.budget, self.logs = study.file.target.episodes, study.file.logs
         self.env, self.space, self.prior = study.env, study.space, study.prior
@@ -86,7 +90,7 @@ class Study:
         Args:
             study: A file, a folder with a `study.toml`, or a name from `sim2real list`.
             overrides: Values by dotted key, such as `{"target.episodes": 20}`.
-            **objects: A `method`, `learner` or `target`, as for the constructor.
+            **objects: A `method`, `learner`, `target` or `guard`, as for the constructor.
 
         Raises:
             InputError: If there is no such file, or anything in it is wrong.
@@ -104,7 +108,7 @@ class Study:
         Args:
             run: The run. Its env must be where it was, or have moved along with it.
             overrides: Values by dotted key.
-            **objects: A `method`, `learner` or `target`, as for the constructor.
+            **objects: A `method`, `learner`, `target` or `guard`, as for the constructor.
 
         Raises:
             InputError: If the env or a class of the user's cannot be found.
@@ -365,6 +369,39 @@ class Study:
             return evaluate_run(study, policy, count, yes)
         return evaluate_policy(study, policy, count, seed, yes)
 
+    def deploy(
+        self,
+        run: Run,
+        inputs: Inputs | None = None,
+        seconds: float = DAY,
+        folder: str | Path | None = None,
+        *,
+        yes: bool = False,
+    ) -> Deployment:
+        """Run a finished run's policy on the robot, under an episode's guards, until it is stopped.
+
+        Ctrl-C, SIGTERM, a state limit or the task's failure stop it, with the safe action. Each row
+        goes at once into CSV files that `identify` reads. No budget is spent.
+
+        Args:
+            run: The run. It may have had another target than this study.
+            inputs: Values of the env's inputs, such as a goal, within their ranges. The rest lie in
+                the middle of theirs. A function is asked before each step, with the robot's signals
+                and the `time`, and returns those that change.
+            seconds: The most time for the policy, at most a day.
+            folder: A new folder for the logs, by default `deployments/<n>` in the run.
+            yes: Let the robot move without a question to its operator.
+
+        Returns:
+            How it `ended`, after how many `seconds`, and the logs' `folder` and `files`.
+
+        Raises:
+            InputError: If the target is no robot, the run has no answer that fits the env, or an
+                input is unknown or out of its range.
+            TargetFault: If the robot fails. The logs are kept.
+        """
+        return deploy(self._resolved, run, inputs or {}, seconds, folder, yes)
+
     def check_robot(self, amplitude: float = 0.1, *, yes: bool = False) -> RobotCheck:
         """Try a robot's adapter: hold still for a second, and nudge each action both ways.
 
@@ -384,10 +421,10 @@ class Study:
         return hardware.check(self._resolved, amplitude, yes)
 
     def serve(self, **options: Any) -> ServeResult:
-        """Serve the twin behind the `quanser` protocol, to one client at a time.
+        """Serve the twin as the target `lerobot` or `ros2` sees a robot, or else as `quanser` does.
 
-        Where the env calibrates, the encoders get random offsets. Like the real bridge, the server
-        has no watchdog and no authentication.
+        Behind Quanser's protocol, the encoders of an env that calibrates get random offsets. Like
+        the robots that it stands for, the server has no watchdog and no authentication.
 
         Args:
             **options: The flags of `sim2real serve`: `host`, `port`, `rate`, `frame`, `lock_step`,

@@ -38,18 +38,23 @@ class Controlled(Protocol):
 
 
 def control(
-    env: Env, robot: Controlled, policy: Policy, inputs: Array, keep: Callable[[Values], object]
+    env: Env,
+    robot: Controlled,
+    policy: Policy,
+    inputs: Iterable[Array],
+    steps: int,
+    keep: Callable[[Values], object],
 ) -> Outcome:
     """Run one episode, by the same control step as the simulators, and return how it ended.
 
-    `inputs` is (steps + 1, inputs), and fewer rows end it sooner. `keep` gets each row of the
-    episode as soon as it is complete.
+    `inputs` gives a row before the first of the `steps`, and one after each. `keep` gets each row
+    of the episode as soon as it is complete.
     """
     env = as_seen_on(env, robot)
     act, judge, observe, begin, remember = _on_floats(env)
     remembered, earnings = env.remembered, list(env.graphs["reward"].outputs)
     actions, names = [a.name for a in env.actions], [each.name for each in env.inputs]
-    rows, shape = iter(np.asarray(inputs, float)), (len(actions),)
+    rows, shape = iter(inputs), (len(actions),)
     held: Values = dict(zip(names, next(rows).tolist(), strict=True))
     outcome: Outcome = "complete"
     signals = robot.signals
@@ -60,7 +65,7 @@ def control(
     further = {name: values[name] for name in (*remembered, *shown)}
     policy.reset()
     with np.errstate(all="ignore"):  # a value that is not finite ends the episode below
-        for _ in range(min(env.steps, len(inputs) - 1)):
+        for _ in range(steps):
             request = np.asarray(policy(np.array(observe(values))), float)
             if request.shape != shape:
                 raise InputError(
@@ -92,6 +97,11 @@ def control(
                 break
     keep(signals | held | dict.fromkeys([*actions, *earnings], nan) | further)
     return outcome
+
+
+def whole_episode(env: Env, inputs: Array) -> tuple[Array, int]:
+    """`inputs` and `steps` for `control`, from (steps + 1, inputs). Fewer rows end it sooner."""
+    return np.asarray(inputs, float), min(env.steps, len(inputs) - 1)
 
 
 def as_seen_on(env: Env, robot: Controlled) -> Env:
@@ -184,5 +194,5 @@ def scored(env: Env, robot: Controlled, columns: Mapping[str, Array], outcome: O
 def run_episode(env: Env, robot: Controlled, policy: Policy, inputs: Array) -> Episode:
     """Run and score one episode. `inputs` is (steps + 1, inputs)."""
     rows: list[Values] = []
-    outcome = control(env, robot, policy, inputs, rows.append)
+    outcome = control(env, robot, policy, *whole_episode(env, inputs), rows.append)
     return scored(env, robot, tabulated(rows), outcome)

@@ -10,6 +10,7 @@ A new bundled robot is thus an `Options` class with `adapter`, like `Quanser`, a
 `study.components.BUNDLED`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from sim2real.base.options import Options
@@ -18,23 +19,31 @@ from sim2real.logs import LogOptions
 from sim2real.targets import Gymnasium, HeldOut, Manual
 from sim2real.targets.manual import ManualSession
 from sim2real.targets.robot.adapter import VERBS, OptionalMembers, Safety, check_adapter
+from sim2real.targets.robot.guard.client import AdapterRecipe
 from sim2real.targets.robot.operator import Operator
 from sim2real.targets.robot.session import RobotSession
 from sim2real.targets.session import DirectSession, TargetSession
 
 
 def open_session(
-    target: Any, env: Env, logs: LogOptions, safety: Safety, operator: Operator, comparing: bool
+    target: Any,
+    env: Env,
+    logs: LogOptions,
+    safety: Safety,
+    operator: Operator,
+    comparing: bool,
+    guarded: Callable[[], AdapterRecipe | None],
 ) -> TargetSession:
     """The session for a target. A robot is not connected before its first episode.
 
     A comparison goes on after an error in one of its runs. When `comparing`, any error of a
-    target that may be a robot is therefore a fault, which stops it.
+    target that may be a robot is therefore a fault, which stops it. For a robot, `guarded` gives
+    the recipe of its adapter if that is to run in a guard's process.
     """
     if isinstance(target, Manual):
         return ManualSession(env, target, logs, operator.options.score)
     if _is_robot(target):
-        return RobotSession(env, target, safety, operator)
+        return RobotSession(env, guarded() or target, safety, operator)
     return DirectSession(target, errors_are_faults=comparing and not is_twin(target))
 
 

@@ -16,7 +16,7 @@ from sim2real.env.control_step import RUNAWAY
 from sim2real.errors import TargetFault, require, unknown
 from sim2real.targets.quanser_speeds import SpeedCheck
 from sim2real.targets.robot.adapter import Safety
-from sim2real.targets.robot.link import checked_number
+from sim2real.targets.robot.readings import checked_number
 
 PORT, RATES = 9095, (100, 250, 500)
 

@@ -56,7 +56,7 @@ class Target(Protocol):
 class TargetSession(Protocol):
     """A study's target for the length of one command. `kinds.open_session` makes one.
 
-    The last three methods default to those of a target that has no operator and no connection.
+    The last four methods default to those of a target that has no operator and no connection.
     """
 
     def fulfil(self, request: EpisodeRequest) -> Episode:
@@ -77,6 +77,10 @@ class TargetSession(Protocol):
     def clears(self, what: str, unsolved_return: Callable[[], float | None]) -> bool:
         """Whether the policy of `what` may be sent. `RunSteps` explains `unsolved_return`."""
         return True
+
+    def park(self) -> None:
+        """Let a robot go to its rest. It comes before `close`, if the command ended well."""
+        return
 
     def close(self) -> None:
         """End the connection, if there is one."""

@@ -19,6 +19,7 @@ class Served:
         self.port = int(self.process.stderr.readline().rpartition(":")[2])
         self.options = {"target.name": "quanser", "target.quanser.host": "127.0.0.1"}
         self.options |= {"target.quanser.port": self.port, "target.quanser.check_rate": False}
+        self.options |= {"safety.guard": False}  # which takes a second to start
 
     @property
     def flags(self):

@@ -40,12 +40,13 @@ from sim2real.targets.session import draw_goals
 SERVO = FIXTURES / "servo"
 
 
-def record(tmp_path, **options):
+def record(tmp_path, guard=False, **options):
     """The exit status, and the commands and other calls that the servo got."""
     log = tmp_path / "calls.txt"
     log.write_text("")
     flags = [f"--set=target.servo.{k}={json.dumps(v)}" for k, v in options.items()]
     flags += [f"--set=target.servo.log={log}", "--set=safety.frozen=0.2", "--yes"]
+    flags += [f"--set=safety.guard={json.dumps(guard)}"]
     status = main(["record", str(SERVO), "--policy=far", f"--out={tmp_path / 'run'}", *flags])
     calls = log.read_text().split()
     return status, [float(c) for c in calls if c[0].isdigit()], [c for c in calls if c.isalpha()]
@@ -81,8 +82,11 @@ def test_a_servo_ramps_to_its_start_and_is_never_let_go(tmp_path):
         ("SIGTERM", 130, "interrupted"),
     ],
 )
-def test_a_servo_holds_on_a_fault_and_the_run_resumes(tmp_path, capsys, fault, status, cause):
-    found, sent, calls = record(tmp_path, fault=fault, at=135)
+@pytest.mark.parametrize("guard", [False, True])
+def test_a_servo_holds_on_a_fault_and_the_run_resumes(
+    tmp_path, capsys, fault, status, cause, guard
+):
+    found, sent, calls = record(tmp_path, guard, fault=fault, at=135)
     assert (found, calls) == (status, ["connect", "close"])
     assert cause in capsys.readouterr().err
     assert_gentle(sent)

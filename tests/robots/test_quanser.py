@@ -151,7 +151,7 @@ def test_a_signal_in_mid_episode(serve, tmp_path, how, status):
     calm = "--set=target.held-out.parameters.slope=0"
     server = serve(REACH, calm, "--lock-step", "--jitter=0.05")
     command = [sys.executable, "-m", "sim2real", "record", str(REACH), "--policy=pd", "--yes"]
-    command += [f"--out={tmp_path}", *server.flags]
+    command += [f"--out={tmp_path}", *server.flags, "--set=safety.guard=true"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         deadline = time.monotonic() + 60
         while time.monotonic() < deadline:
@@ -161,7 +161,7 @@ def test_a_signal_in_mid_episode(serve, tmp_path, how, status):
         process.send_signal(how)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == status
-    assert (server.visit()[1] == 0) == (how != signal.SIGKILL)
+    assert server.visit()[1] == 0
     summary = open_run(tmp_path).summary
     assert (summary["state"], summary["target_episodes"]) == ("interrupted", 1)
     assert record(server, tmp_path) == 0

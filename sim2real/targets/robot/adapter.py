@@ -20,6 +20,7 @@ class Adapter(Protocol):
     Readings are the env's measured states by name, in the env's units, and optionally the
     device's own `time` in seconds. The constructor must not touch the robot. All methods run on
     one thread, which is not the main one. If a call hangs, the safe action comes from another.
+    Under `safety.guard`, all that happens in another process.
 
     These members are optional:
 
@@ -74,6 +75,11 @@ class Safety(Options):
     )
     """`<measured state> = size` in its unit: how far a reading may jump, beyond three times its
     recent steps, before that is a fault of the link. By default it is derived from the model."""
+    guard: bool | None = Field(default=None, exclude_if=lambda guard: guard is None)
+    """Whether the adapter runs in a process of its own, which sends the safe action if the study
+    is killed, hangs or is suspended. By default it does, but for an adapter of your own in a Python
+    program, which may want to look at `Study.target`. The guard makes its own from the study file,
+    so it cannot take an object."""
     timeout: float = Field(default=0.5, gt=0, le=600)
     """Seconds by which the adapter's `step` or `stop`, or the policy, may overrun."""
     connect_timeout: float = Field(default=30, gt=0, le=3600)
@@ -107,6 +113,10 @@ class OptionalMembers(NamedTuple):
     @property
     def check_rate(self) -> bool:
         return bool(getattr(self.owner, "check_rate", True))
+
+    @property
+    def parks(self) -> bool:
+        return callable(getattr(self.owner, "park", None))
 
     def close(self) -> None:
         getattr(self.owner, "close", lambda: None)()

@@ -1,25 +1,23 @@
 """A connected robot behind its limits. Every command to it passes through here."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from math import inf, isfinite
-from threading import Thread
 from typing import Any
 
 from sim2real.env import Action, Env
 from sim2real.env.declarations import ends
 from sim2real.errors import InputError, TargetFault
 from sim2real.targets.control_loop import Filter, Values, at_rest, starts_failed
-from sim2real.targets.robot.adapter import Adapter, OptionalMembers, Safety
+from sim2real.targets.robot.adapter import Adapter, Safety
+from sim2real.targets.robot.driver import Driver, DriverSettings, LocalDriver
+from sim2real.targets.robot.guard.client import AdapterRecipe, GuardClient
 from sim2real.targets.robot.jumps import DeadStopCheck
-from sim2real.targets.robot.link import Link, checked_number
-from sim2real.targets.robot.watchdog import Watchdog, run_in_thread
+from sim2real.targets.robot.link import Link
+from sim2real.targets.robot.readings import checked_number
+from sim2real.targets.robot.watchdog import Watchdog
 
 SAVING = 600
 """Seconds for storing an episode, once the robot is safe."""
-
-_HANGING: list[tuple[Adapter, Thread]] = []
-"""Adapters that were left inside a call, from which a command may still come."""
 
 
 class GuardedRobot:
@@ -32,9 +30,17 @@ class GuardedRobot:
     `Rig` adds the moves before an episode, and documents the attributes.
     """
 
-    def __init__(self, env: Env, adapter: Adapter, safety: Safety, watchdog: Watchdog) -> None:
-        self.env, self._adapter, self._safety, self.watchdog = env, adapter, safety, watchdog
-        self.link = Link(env, adapter, safety, watchdog)
+    def __init__(
+        self, env: Env, adapter: Adapter | AdapterRecipe, safety: Safety, watchdog: Watchdog
+    ) -> None:
+        self.env, self._safety, self.watchdog = env, safety, watchdog
+        settings = DriverSettings.of(env, safety)
+        self.driver: Driver = (
+            GuardClient(adapter, settings, watchdog)
+            if isinstance(adapter, AdapterRecipe)
+            else LocalDriver(adapter, settings, watchdog)
+        )
+        self.link = Link(env, self.driver, safety, watchdog)
         self._limits = [*env.hardware.limits.items(), *safety.limits.items()]
         self._filter = Filter(env, env.nominal["velocity_filter"])
         self._dt, self._walls = env.dt, env.hardware.walls
@@ -47,27 +53,23 @@ class GuardedRobot:
         self.signals: Values = {}
         self.truth: Values | None = None
         self.guarded, self.wall_steps = False, 0
-        self.unsafe: BaseException | None = None
-        """The error that kept the last safe action from the robot, if one did."""
-        self._origin, self._safe = (0.0, 0.0), True
+        self._origin = 0.0, 0.0
 
     def connect(self) -> None:
         """Connect the adapter, unless an earlier call of it still hangs."""
-        _HANGING[:] = [(adapter, thread) for adapter, thread in _HANGING if thread.is_alive()]
-        if any(adapter is self._adapter for adapter, _ in _HANGING):
-            raise TargetFault("an earlier call of this adapter has not returned. Restart Python.")
         self.link.connect()
 
     def begin(self) -> None:
         """Learn where the robot stands, without moving it."""
-        held, self.guarded, self._safe, self.commands = self.commands, False, False, {}
-        given = self.link.begin()
+        held, self.guarded, self.commands = self.commands, False, {}
+        given = self.link.begin(self.inputs)
         # A failed read would be sent as the command that holds a servo, so ask again if in doubt.
         for _ in range(2):
             if all(_as_held(a, given, held) for a in self.env.actions if a.safe == "hold"):
                 break
-            held, given = dict(given), self.link.begin()
+            held, given = dict(given), self.link.begin(self.inputs)
         self.commands = {a.name: float(a.rounded(_in_force(a, given))) for a in self.env.actions}
+        self.driver.assume(self.commands)
         self.signals = at_rest(self.env, self.link.reading)
         self._last, self._origin = self.signals, (0.0, self.link.clock)
 
@@ -113,9 +115,9 @@ class GuardedRobot:
                 raise InputError(f"a routine of the env asked for {name} = {command}.")
             inside = min(max(command, last - slew, low), last + slew, high)
             sent[name] = float(self._actions[name].rounded(inside))
-        # Before the call, since it may fail after the robot has got them.
-        self.commands, self.inputs, start = sent, inputs, link.time
+        self.inputs, start = inputs, link.time
         readings = link.step({**sent, **inputs})
+        self.commands = {name: link.sent.get(name, asked) for name, asked in sent.items()}
         if self.guarded:  # a calibration drives into stops
             self._dead_stops.check(readings[-1])
         dt = max(link.time - start, self._dt / 2) / len(readings)
@@ -135,48 +137,19 @@ class GuardedRobot:
         Args:
             elsewhere: Make each call from a new thread, because the robot's own thread hangs.
         """
-        if self._safe:
-            return
-        actions = self.env.actions
-        calls: list[Callable[[], object]] = []
-        kinds = {a.safe if isinstance(a.safe, str) else "value" for a in actions}
-        safe: dict[str, Any] = {
-            a.name: self.commands.get(a.name) if isinstance(a.safe, str) else a.safe
-            for a in actions
-        }
-        # Where `reset` has failed, nobody knows which command would hold a servo.
-        if kinds != {"stop"} and None not in safe.values():
-            drive = {name: float(value) for name, value in (safe | self.inputs).items()}
-            calls.append(lambda: self._adapter.step(drive, lambda: None))
-        if "stop" in kinds or "hold" not in kinds:  # a stop may let a servo go limp
-            calls.append(self._adapter.stop)
-        seconds, errors = self._safety.timeout + self.env.dt, []
-        for call in calls:
-            if elsewhere:
-                run_in_thread(call, seconds)
-                continue
-            self.watchdog.allow(seconds, "stop", halting=True)
-            try:
-                call()
-            except (Exception, SystemExit) as error:
-                errors.append(error)
-        self.unsafe = errors[0] if errors else None
-        # A call of the adapter that hung may yet send its command, so then it is done once more.
-        self._safe = not elsewhere or self.watchdog.hung == "policy"
+        self.driver.make_safe(elsewhere)
         if not elsewhere:
             self.watchdog.allow(SAVING, "saving", halting=True)
 
+    @property
+    def unsafe(self) -> BaseException | None:
+        """The error that kept the last safe action from the robot, if one did."""
+        return TargetFault(self.driver.unsafe) if self.driver.unsafe else None
+
     def close(self) -> None:
         """Close the adapter, and end the robot's thread."""
-        watchdog, close = self.watchdog, OptionalMembers(self._adapter).close
-        with suppress(Exception):  # the robot is safe, and an earlier error says more
-            if watchdog.hung:
-                run_in_thread(close, self._safety.timeout)
-                if not self._safe:
-                    _HANGING.append((self._adapter, watchdog.thread))
-            else:
-                watchdog.run(close)
-        watchdog.close()
+        self.driver.close()
+        self.watchdog.close()
 
     def _timed(self, signals: Values) -> Values:
         link, (time, clock) = self.link, self._origin

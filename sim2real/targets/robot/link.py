@@ -1,16 +1,16 @@
-"""The calls to an adapter: paced, timed, and with every reading checked."""
+"""A robot's readings, each checked for its value and its time."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from math import fabs, isclose
-from time import perf_counter, sleep
+from math import isclose
+from time import perf_counter
 from typing import Any
 
 from sim2real.env import Env
-from sim2real.env.control_step import RUNAWAY
-from sim2real.errors import TargetFault, explained
-from sim2real.targets.robot.adapter import Adapter, OptionalMembers, Safety
+from sim2real.errors import TargetFault
+from sim2real.targets.robot.adapter import Safety
+from sim2real.targets.robot.driver import Driver
 from sim2real.targets.robot.jumps import TINY, JumpCheck, violent_motions
+from sim2real.targets.robot.readings import checked_number, sent_commands
 from sim2real.targets.robot.watchdog import Watchdog
 
 LATE = 1.5
@@ -22,11 +22,9 @@ RATE_WINDOW, RATE_TOLERANCE = 0.5, 0.2
 FROZEN_SHARE = 0.25
 """Commands that span this share of their range should change some reading."""
 
-_SPIN = 3e-4  # a sleep overshoots by about this much, so the rest of a wait is a busy one
-
 
 class Link:
-    """An adapter whose errors, impossible readings and wrong timing all raise a `TargetFault`.
+    """A driver whose impossible readings and wrong timing raise a `TargetFault`.
 
     A control step is `frames` calls of the adapter's `step` with the same commands.
 
@@ -35,23 +33,23 @@ class Link:
         time: Seconds since `begin`, by the device's stamps if it gives any.
         clock: `perf_counter()` at the latest reading.
         own_time: Seconds from the reading before that to the command that followed it.
+        sent: The latest commands that the driver says it has really sent, if it says so.
         missed: The number of steps that missed their deadline.
     """
 
-    def __init__(self, env: Env, adapter: Adapter, safety: Safety, watchdog: Watchdog) -> None:
-        self._env, self._adapter, self._safety, self._watchdog = env, adapter, safety, watchdog
+    def __init__(self, env: Env, driver: Driver, safety: Safety, watchdog: Watchdog) -> None:
+        self._env, self._driver, self._safety, self._watchdog = env, driver, safety, watchdog
         self.offsets = {state.name: 0.0 for state in env.measured}
         """What a calibration takes off each reading."""
         self._dt, self._stale = env.dt, safety.stale + env.dt
         self._timeout, self._window_steps = safety.timeout + env.dt, max(10, RATE_WINDOW * env.rate)
-        self.real_time = OptionalMembers(adapter).check_rate
+        self.real_time, self.parks = True, False
         self.frames, self._period = 1, env.dt
         violent_motions(env)  # now, since no time limit runs yet
 
     def connect(self) -> None:
         """Connect, and learn how many frames make a control step."""
-        self._call("connect", self._safety.connect_timeout)
-        rate, ours = OptionalMembers(self._adapter).rate or self._env.rate, self._env.rate
+        (rate, self.real_time, self.parks), ours = self._driver.connect(), self._env.rate
         self.frames, self._period = round(rate / ours), 1 / rate
         if not isclose(self.frames * ours, rate):
             raise TargetFault(
@@ -60,13 +58,13 @@ class Link:
             )
         self._jumps = JumpCheck(self._env, self.frames, self._safety.jumps)
 
-    def begin(self) -> Mapping[str, Any]:
+    def begin(self, inputs: Mapping[str, float]) -> Mapping[str, Any]:
         """Restart the clocks, and return what the adapter's `reset` gives."""
-        given = self._call("reset", self._safety.connect_timeout)
+        given = self._driver.reset(inputs)
         self._jumps.begin(raw := self._measured(given, "reset"))
         self.reading, self._gap = self._zeroed(raw), 0.0
         self._stamp = checked_number(given, "time", "reset") if "time" in given else None
-        self.clock = self._tick = self._stamped = self._excused = perf_counter()
+        self.clock = self._stamped = self._excused = perf_counter()
         self._window = self.clock, 0
         self._still: dict[str, tuple[float, float]] = {}
         self._still_steps = self.missed = 0
@@ -83,7 +81,7 @@ class Link:
                 "ready. Close other programs, use a smaller policy, or raise safety.stale."
             )
         for _ in range(self.frames):
-            given = self._call("step", self._timeout, dict(drive), self._wait)
+            given = self._driver.step(drive)
             now, raw = perf_counter(), self._measured(given, "step")
             # A late reading may be an old one, and then the next has the jump.
             gap, self._gap = self._gap, (now - self.clock) / self._period * self.real_time
@@ -91,6 +89,7 @@ class Link:
             self.clock = now
             readings.append(self._zeroed(raw))
         self._keep_time(given, self.clock - before)
+        self.sent = sent_commands(given, drive)
         if readings[-1] == self.reading:
             self._check_frozen(drive)
         elif self._still:
@@ -98,36 +97,9 @@ class Link:
         self.reading = readings[-1]
         return readings
 
-    def _call(self, verb: str, seconds: float, *arguments: Any) -> Any:
-        self._watchdog.allow(seconds, verb)
-        try:
-            result = getattr(self._adapter, verb)(*arguments)
-        except TargetFault:
-            raise
-        except (Exception, SystemExit) as error:
-            raise TargetFault(f"the robot's {verb} failed with {explained(error)}.") from error
+    def _measured(self, given: Mapping[str, Any], verb: str) -> list[float]:
+        """The measured states in what the driver has just returned. The policy's time begins."""
         self._watchdog.allow(self._timeout, "policy")
-        return result
-
-    def _wait(self) -> None:
-        """Block until the next tick. A late step shifts the ticks, so that no burst follows."""
-        if not self.real_time:
-            return
-        now = perf_counter()
-        self._tick += self._period
-        if now > self._tick:
-            self._tick = now
-        elif (rest := self._tick - now - _SPIN) > 0:
-            sleep(rest)
-        while perf_counter() < self._tick:
-            pass
-
-    def _measured(self, given: Any, verb: str) -> list[float]:
-        if type(given) is not dict and not isinstance(given, Mapping):
-            raise TargetFault(
-                f"the robot's {verb} must return a dict with {', '.join(self.offsets)}, "
-                f"not a {type(given).__name__}."
-            )
         return [checked_number(given, name, verb) for name in self.offsets]
 
     def _zeroed(self, raw: list[float]) -> list[float]:
@@ -200,16 +172,3 @@ class Link:
                     "the motor's power. If the robot can stand so still, raise safety.frozen."
                 )
             return
-
-
-def checked_number(given: Mapping[str, Any], name: str, verb: str) -> float:
-    """`given[name]`, if a sensor could give that. `verb` is the adapter's method that did."""
-    if name not in given:
-        raise TargetFault(f"the robot's {verb} gave no {name!r}, only {list(given)}. Add it.")
-    with suppress(TypeError, OverflowError):
-        if fabs(given[name]) < RUNAWAY:
-            return float(given[name])
-    raise TargetFault(
-        f"impossible reading: the robot's {verb} gave {name} = {given[name]!r:.40}, which is not a "
-        f"finite number under {RUNAWAY:g}. Check the sensor, its cable and the link's framing."
-    )

@@ -64,6 +64,19 @@ class Operator:
             raise Aborted("the robot has not moved.")
         self._ask_no_more = answer == "all"
 
+    def allows(self, what: str) -> bool:
+        """Like `confirm`, for a move that can be left out. No answer counts as no."""
+        try:
+            self.confirm(what)
+        except Aborted:
+            return False
+        return True
+
+    def ask_again(self) -> bool:
+        """Take back an answer of "all". Returns False if `yes` means that nobody is to be asked."""
+        self._ask_no_more = self._yes
+        return not self._yes
+
     def clears(self, what: str, simulated: float) -> bool:
         """Whether a policy under its threshold in simulation may run. `yes` does not allow it."""
         if self._unsolved != "ask" or self._yes:

@@ -29,7 +29,7 @@ class Rig(GuardedRobot):
 
     Args:
         env: The study's env.
-        adapter: The robot's driver.
+        adapter: The robot's driver, or how a guard's process can make it.
         safety: The study's table `[safety]`.
         watchdog: Bounds the time of each call of the adapter.
 

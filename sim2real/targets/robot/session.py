@@ -1,21 +1,19 @@
 """A robot for the length of one command: connected and calibrated once, and left safe each time."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from math import isfinite
 from typing import Any, TypeVar
-
-import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
 from sim2real.episodes import Episode
-from sim2real.errors import PolicyFault, Sim2RealError, TargetFault, explained
+from sim2real.errors import Sim2RealError, TargetFault, explained
 from sim2real.policies import Policy
 from sim2real.runs.attempts import AttemptLog
-from sim2real.targets.control_loop import Values, control, scored, tabulated
+from sim2real.targets.control_loop import Values, control, scored, tabulated, whole_episode
 from sim2real.targets.robot.adapter import OptionalMembers, Safety
+from sim2real.targets.robot.checked_policy import CheckedPolicy
 from sim2real.targets.robot.operator import Operator
 from sim2real.targets.robot.rig import Rig
 from sim2real.targets.robot.watchdog import Watchdog
@@ -27,12 +25,15 @@ MAX_ATTEMPTS = 100
 
 
 class RobotSession(TargetSession):
-    """Runs episodes on `target`, which is an adapter or makes one with `adapter(env, safety)`."""
+    """Runs episodes on `target`, which is an adapter or makes one with `adapter(env, safety)`.
+
+    It may also be an `AdapterRecipe`, and the adapter then runs in a guard's process.
+    """
 
     def __init__(self, env: Env, target: Any, safety: Safety, operator: Operator) -> None:
         self._env, self._target, self._safety, self.operator = env, target, safety, operator
         self._rig: Rig | None = None
-        self._calibrated = False
+        self._calibrated, self._may_park = False, True
 
     def fulfil(self, request: EpisodeRequest) -> Episode:
         """Make attempts until the operator keeps one, which becomes the requested step.
@@ -95,7 +96,7 @@ class RobotSession(TargetSession):
 
         `inputs` is (steps + 1, inputs). `log` gets each row as soon as it is complete.
         """
-        env, checked = self._env, _CheckedPolicy(policy, len(self._env.actions))
+        env, checked = self._env, CheckedPolicy(policy, len(self._env.actions))
         rows: list[Values] = []
 
         def keep(row: Values) -> None:
@@ -104,15 +105,8 @@ class RobotSession(TargetSession):
                 log.add(row)
 
         def job(rig: Rig) -> Episode:
-            rig.inputs = dict(zip(rig.inputs, inputs[0].tolist(), strict=True))
-            if env.hardware.calibrate and not self._calibrated:
-                _run_routine(env.hardware.calibrate, rig)
-            self._calibrated = True
-            if env.hardware.home:
-                _run_routine(env.hardware.home, rig)
-            rig.ramp()
-            rig.guard()
-            outcome = control(env, rig, checked, inputs, keep)
+            self._go_to_start(rig, dict(zip(rig.inputs, inputs[0].tolist(), strict=True)))
+            outcome = control(env, rig, checked, *whole_episode(env, inputs), keep)
             rig.make_safe()
             notes = {"missed_deadlines": rig.link.missed, "wall_steps": rig.wall_steps}
             notes |= {"limit": limit} if (limit := rig.beyond()) else {}  # type: ignore[dict-item]
@@ -124,10 +118,48 @@ class RobotSession(TargetSession):
         checked.warm_up(len(env.observations))
         return self.moving(job)
 
-    def moving(self, job: Callable[[Rig], T]) -> T:
+    def deploy(
+        self,
+        policy: Policy,
+        first: Values,
+        inputs: Callable[[Rig], Iterable[Array]],
+        steps: int,
+        keep: Callable[[Values, Rig], object],
+    ) -> str:
+        """Go to the start under the `first` inputs, and run the policy for so many `steps`.
+
+        Returns what has ended it sooner, or "". `inputs(rig)` and `keep` are as for `control`.
+        """
+        env, checked = self._env, CheckedPolicy(policy, len(self._env.actions))
+
+        def job(rig: Rig) -> str:
+            self._go_to_start(rig, first)
+            outcome = control(env, rig, checked, inputs(rig), steps, lambda row: keep(row, rig))
+            if outcome == "complete":
+                return ""
+            self._may_park = False
+            if limit := rig.beyond():
+                return f"{limit} left its limits"
+            return "the task has failed" if outcome == "failed" else "the task gave no number"
+
+        checked.warm_up(len(env.observations))
+        return self.moving(job, stoppable=True)
+
+    def _go_to_start(self, rig: Rig, inputs: Values) -> None:
+        hardware, rig.inputs = self._env.hardware, inputs
+        if hardware.calibrate and not self._calibrated:
+            _run_routine(hardware.calibrate, rig)
+        self._calibrated = True
+        if hardware.home:
+            _run_routine(hardware.home, rig)
+        rig.ramp()
+        rig.guard()
+
+    def moving(self, job: Callable[[Rig], T], stoppable: bool = False) -> T:
         """Run `job` on the robot's thread, and then send the safe action, however it ended.
 
-        It connects first if need be. Any error ends the connection.
+        It connects first if need be. Any error ends the connection. So does Ctrl-C, unless the job
+        is `stoppable`, and an operator is there to say whether the robot may then park.
         """
         fresh = self._rig is None
         if self._rig is None:
@@ -145,16 +177,40 @@ class RobotSession(TargetSession):
             finally:
                 rig.make_safe()
             if rig.unsafe:
-                raise TargetFault(f"the safe action failed: {explained(rig.unsafe)}")
+                raise TargetFault(f"the safe action failed: {rig.unsafe}")
             return result
 
         try:
             return rig.watchdog.run(guarded, rescue=lambda: rig.make_safe(elsewhere=True))
         except BaseException as error:
+            stopped = stoppable and isinstance(error, KeyboardInterrupt)
+            if stopped and not (rig.unsafe or rig.watchdog.hung) and self.operator.ask_again():
+                rig.watchdog.halted = False
+                raise
             self.close()
+            if rig.driver.verdict and isinstance(error, TargetFault):
+                error.args = (rig.driver.verdict,)
             if rig.unsafe:
                 error.add_note("The safe action was not confirmed. See that the robot has stopped.")
             raise
+
+    def park(self) -> None:
+        if not (rig := self._rig) or not rig.link.parks:
+            return
+
+        def job() -> None:
+            try:
+                rig.driver.park()
+            finally:
+                rig.make_safe()
+
+        cause = ""
+        try:
+            if self._may_park and self.operator.allows("parking"):
+                return rig.watchdog.run(job, rescue=lambda: rig.make_safe(elsewhere=True))
+        except TargetFault as error:  # the command's own work is done
+            cause = f": {error}"
+        logging.getLogger("sim2real").warning(f"The robot was not parked{cause or '.'}")
 
     def close(self) -> None:
         rig, self._rig, self._calibrated = self._rig, None, False
@@ -178,34 +234,3 @@ def _run_routine(routine: Callable[[Rig], object], rig: Rig) -> None:
         raise
     except Exception as error:
         raise TargetFault(f"a routine of the env failed with {explained(error)}.") from error
-
-
-class _CheckedPolicy:
-    """A policy whose errors and invalid actions raise a `PolicyFault`, before anything is sent."""
-
-    def __init__(self, policy: Policy, actions: int) -> None:
-        self._policy, self._actions = policy, actions
-
-    def warm_up(self, observations: int) -> None:
-        """Call the policy once, since a first call may import or compile and miss a deadline."""
-        with suppress(Exception), np.errstate(all="ignore"):  # zeros may be no valid observation
-            self._policy.reset()
-            self._policy(np.zeros(observations))
-
-    def reset(self) -> None:
-        try:
-            self._policy.reset()
-        except Exception as error:
-            raise PolicyFault(f"the policy's reset raised {explained(error)}.") from error
-
-    def __call__(self, observation: Array) -> Array:
-        try:
-            action = np.asarray(self._policy(observation), float)
-        except Exception as error:
-            raise PolicyFault(f"the policy raised {explained(error)}.") from error
-        if action.shape != (self._actions,) or not isfinite(sum(action.tolist())):
-            raise PolicyFault(
-                f"the policy must give {self._actions} finite number(s), but gave "
-                f"{action.tolist()} for the observation {observation.round(4).tolist()}."
-            )
-        return action

@@ -23,8 +23,11 @@ T = TypeVar("T")
 GRACE = 0.25
 """Seconds on top of each allowance, so that an adapter's own timeout is raised first."""
 
+CLOSING = 5.0
+"""Seconds for an adapter's `close`."""
+
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
-_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 class Halted(BaseException):
@@ -58,7 +61,7 @@ class Watchdog:
         """
         with self._deferring_signals(), _without_collector():
             future: Future[T] = Future()
-            self.allow(5.0, "close", halting=True)
+            self.allow(CLOSING, "close", halting=True)
             self._jobs.put(partial(_run_into, future, job))
             try:
                 self._watch(future)
@@ -82,8 +85,13 @@ class Watchdog:
         self._jobs.put(None)
 
     def _watch(self, future: Future[Any]) -> None:
-        while not future.done() and perf_counter() < self._allowed[0]:
+        while not future.done():
+            before = perf_counter()
             wait([future], timeout=0.05)
+            # After the whole process was suspended, the robot's thread gets a turn to notice that.
+            if before > self._allowed[0]:
+                return
+            gc.collect(0)  # or a long job's garbage would pile up. It takes microseconds.
 
     def _serve(self) -> None:
         for job in iter(self._jobs.get, None):
@@ -99,7 +107,7 @@ class Watchdog:
             self.halted = True
 
         main = threading.current_thread() is threading.main_thread()
-        heeded = [n for n in _SIGNALS if main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
+        heeded = [n for n in SIGNALS if main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
         before = {number: signal.signal(number, note) for number in heeded}
         try:
             yield
