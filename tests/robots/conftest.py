@@ -1,10 +1,15 @@
+import os
+import pty
 import re
 import signal
 import subprocess
 import sys
+import termios
+import time
 from contextlib import ExitStack
 
 import pytest
+from helpers import FIXTURES
 
 
 class Served:
@@ -43,3 +48,45 @@ def heeding_ctrl_c():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def typing(monkeypatch):
+    """Lines typed into a real terminal."""
+    ours, theirs = pty.openpty()
+    with os.fdopen(theirs) as terminal:
+        monkeypatch.setattr(sys, "stdin", terminal)
+        monkeypatch.setattr(termios, "tcflush", lambda *_: None)  # so that tests can type ahead
+        yield lambda *lines: os.write(ours, "".join(f"{line}\n" for line in lines).encode())
+    os.close(ours)
+
+
+class Cart:
+    """The study of the fixture `cart`, and the calls that its robot has had."""
+
+    study = str(FIXTURES / "cart")
+
+    def __init__(self, folder):
+        self.log = folder / "calls.txt"
+        self.log.touch()
+        self.options = {"target.cart.log": str(self.log)}
+        self.flags = [f"--set=target.cart.log={self.log}"]
+
+    @property
+    def calls(self):
+        return [call if call.isalpha() else float(call) for call in self.log.read_text().split()]
+
+    @property
+    def forces(self):
+        return [call for call in self.calls if isinstance(call, float) and call]
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline, self.calls
+            time.sleep(0.005)
+
+
+@pytest.fixture
+def cart(tmp_path):
+    return Cart(tmp_path)

@@ -1,7 +1,6 @@
 """The operator's questions, and how methods fare with withheld policies and lost attempts."""
 
 import os
-import pty
 import select
 import sys
 import termios
@@ -45,17 +44,6 @@ class Twin:
 
     def stop(self):
         pass
-
-
-@pytest.fixture
-def typing(monkeypatch):
-    """Lines typed into a real terminal."""
-    ours, theirs = pty.openpty()
-    with os.fdopen(theirs) as terminal:
-        monkeypatch.setattr(sys, "stdin", terminal)
-        monkeypatch.setattr(termios, "tcflush", lambda *_: None)  # so that tests can type ahead
-        yield lambda *lines: os.write(ours, "".join(f"{line}\n" for line in lines).encode())
-    os.close(ours)
 
 
 def study(twin, file=REACH, **overrides):
