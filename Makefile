@@ -43,7 +43,7 @@ python313-check: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification summaries calibration design \
-		compiled suites reach walking dqn hardware faults servos one_episode report averaging robots curricula methods workers; do \
+		compiled suites reach walking dqn hardware faults guard servos one_episode report averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done

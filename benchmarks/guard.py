@@ -107,9 +107,10 @@ def main(count: int, seed: int) -> None:
                 with suppress(subprocess.TimeoutExpired):
                     study.wait(5)
                 study.send_signal(signal.SIGINT)  # if the motion had just ended, it goes on
-        whole = sum(e.outcome == "complete" for e in open_run(f"{folder}/run").episodes.values())
-        command[-2] = f"--episodes={whole + 2}"
-        subprocess.run(command, check=True, capture_output=True, timeout=120)
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as study:  # it takes up the last
+            assert bridge.wait_until(True, 60) and bridge.wait_until(False, 60)
+            time.sleep(0.1)
+            study.send_signal(signal.SIGINT)
         episodes = list(open_run(f"{folder}/run").episodes.values())
 
     print(describe())

@@ -10,6 +10,8 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
+
 PAGE = Path(__file__).parents[1] / "docs/tutorial.md"
 
 
@@ -31,12 +33,11 @@ def follow():
             else:
                 subprocess.run(["bash", "-ec", block], check=True, timeout=900)
 
-    study, rehearsal = (
-        json.loads(Path(f"runs/{name}/progress.json").read_text()) for name in ("twin", "rehearsal")
-    )
+    study = json.loads(Path("runs/twin/progress.json").read_text())
+    deployed = pd.read_csv("runs/twin/deployments/0/log-0000.csv", comment="#")
     assert abs(study["parameters"]["body.arm.mass"]["estimate"] - 0.6) < 0.03
     assert study["policy"]["successes"] >= 4 > study["baseline"]["successes"]
-    assert rehearsal["history"][0]["score"] > 0.9 * study["policy"]["mean"]
+    assert len(deployed) == 251 and abs(deployed.shoulder_pos.iloc[-1] - 1) < 0.05
     assert "The policy transferred" in Path("runs/twin/report.html").read_text()
 
 
