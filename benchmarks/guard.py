@@ -18,9 +18,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from hardware import served
 from machine import describe
 
-from sim2real import open_run
+from sim2real import Study, open_run
+from sim2real.targets import Quanser
 
 ENV = """
 from sim2real import Action, Controller, Env, Parameter, State
@@ -82,6 +84,17 @@ class Bridge:
         return self.moving == moving
 
 
+def cost() -> None:
+    """A step against `serve --lock-step`, which is all overhead, with and without the guard."""
+    with served("pendulum/bayrn", "--lock-step") as port:
+        target = Quanser(host="127.0.0.1", port=port, check_rate=False)
+        for guard in (False, True):
+            study = Study.load("pendulum/bayrn", {"safety.guard": guard}, target=target)
+            start, latency = time.perf_counter(), study.check_robot(yes=True)["latency"] or {}
+            step, whole = 1000 * latency["step"]["median"], time.perf_counter() - start
+            print(f"guard {guard}: {step:.2f} ms a step, {whole:.1f} s with the connection")
+
+
 def main(count: int, seed: int) -> None:
     rng, bridge = np.random.default_rng(seed), Bridge()
     delays: dict[signal.Signals, list[float]] = {signal.SIGKILL: [], signal.SIGSTOP: []}
@@ -134,3 +147,4 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     main(**vars(parser.parse_args()))
+    cost()

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from math import isnan
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -67,8 +68,10 @@ class LiveLog:
             self._size += self._file.write(_line(row.values()))
 
     def close(self) -> None:
-        """Close the last file."""
+        """Close the last file. A folder that got none is removed."""
         self._file.close()
+        with suppress(OSError):
+            self._folder.rmdir()
 
 
 def _heading(names: Iterable[str]) -> bytes:
