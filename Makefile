@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo notebook test lint docs install-check notebook-check lowest-check python313-check benchmarks
+.PHONY: demo notebook test lint docs install-check notebook-check lowest-check python313-check lerobot-check benchmarks
 
 demo: .venv/runtime
 	$(BIN)/sim2real run furuta/bayrn
@@ -38,6 +38,10 @@ lowest-check: .venv/installed
 # Quick tests on Python 3.13, without torch. It needs micromamba.
 python313-check: .venv/installed
 	bash .ci/versions python313
+
+# The tests that need LeRobot, on Python 3.12 with conda-forge's CPU build of torch. It needs micromamba.
+lerobot-check: .venv/installed
+	bash .ci/versions lerobot
 
 # One after another, on an otherwise idle machine: about three hours on two cores.
 benchmarks: .venv/installed
