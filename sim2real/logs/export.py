@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from math import isnan
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -53,6 +52,7 @@ class LiveLog:
     def __init__(self, folder: Path) -> None:
         self._folder, self._file, self._size = folder, cast(BinaryIO, io.BytesIO()), PART
         self.files: list[Path] = []
+        self._new = not folder.exists()
         with storage.writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
 
@@ -68,9 +68,9 @@ class LiveLog:
             self._size += self._file.write(_line(row.values()))
 
     def close(self) -> None:
-        """Close the last file. A folder that got none is removed."""
+        """Close the last file. A new folder that got none is removed."""
         self._file.close()
-        with suppress(OSError):
+        if self._new and not self.files:
             self._folder.rmdir()
 
 

@@ -19,10 +19,11 @@ from sim2real.errors import PolicyFault, Sim2RealError, explained, require, unkn
 from sim2real.lab.context import unsolved_return
 from sim2real.lab.verdict import withheld_message
 from sim2real.logs.export import LiveLog
-from sim2real.policies import Parametric, Policy
+from sim2real.policies import Policy
 from sim2real.runs import Run
 from sim2real.runs.folder import MANIFEST, PROGRESS, read_progress
 from sim2real.runs.journal import Journal
+from sim2real.study.components import BUNDLED
 from sim2real.study.hardware import robot_session
 from sim2real.study.resolved import ResolvedStudy
 from sim2real.targets.control_loop import Values
@@ -64,7 +65,7 @@ def deploy(
     run.require_intact(MANIFEST, PROGRESS)
     study = study.as_begun(run.folder)
     journal = Journal(run.folder, study.file.seed, study.learner)
-    policy = _answer(run, journal, study.env)
+    policy = _answer(run, journal, study)
     env, steps = study.env, ceil(seconds * study.env.rate - 1e-9)
     values = _checked(env, {} if callable(inputs) else inputs)
     study.check_target()
@@ -79,10 +80,8 @@ def deploy(
     with robot_session(study, yes) as robot:
         cleared = robot.clears("this run", lambda: unsolved_return(journal, policy))
         require(cleared, withheld_message("final"))
-        given = ", ".join(f"{name} = {value:g}" for name, value in values.items())
-        given = f" with {given}" if given and not callable(inputs) else ""
-        robot.operator.confirm(f"up to {seconds:,g} s{given}")
-        say(f"Running the policy{given}. Ctrl-C stops it.")
+        say(_plan(study, {} if callable(inputs) else values))
+        robot.operator.confirm("the policy" if seconds == DAY else f"{seconds:,g} s of the policy")
 
         def rows(rig: Rig) -> Iterator[Array]:
             while True:
@@ -109,18 +108,38 @@ def deploy(
     return found
 
 
-def _answer(run: Run, journal: Journal, env: Env) -> Policy:
-    """The policy of a finished run, if it fits the env."""
+def _answer(run: Run, journal: Journal, study: ResolvedStudy) -> Policy:
+    """The policy of a finished run, if the study has the env that it was trained in."""
     command, progress = run.summary["command"], read_progress(run.folder)
     require(command == "run", f"{run.folder} is from `{command}` and has no policy.")
     require(
         progress["finished"],
         f"{run.folder} has no answer yet. Finish it with the command that started it.",
     )
+    edited = set(storage.differing(run.provenance["env"], study.fingerprint)) - {"twin"}
+    require(
+        not edited,
+        f"since {run.folder} was trained, the env has changed in: {', '.join(sorted(edited))}. "
+        "Undo that, or train again.",
+    )
+    learner = run.provenance["study"]["learner"]["name"]
+    require(
+        learner in (*BUNDLED["learner"], study.parts["learner"].name),
+        f"the run's policy needs its learner, {learner}. Name that in this study too.",
+    )
     policy = journal.result(f"{progress['verdict_step']}/policy")
-    if isinstance(policy, Parametric):
-        policy.interface.check_fits(env)
     return policy
+
+
+def _plan(study: ResolvedStudy, inputs: Values) -> str:
+    """What is about to run where, and within which limits."""
+    limits = [*study.env.hardware.limits.items(), *study.file.safety.limits.items()]
+    within = ", ".join(f"{name} {low:g} to {high:g}" for name, (low, high) in limits)
+    given = ", ".join(f"{name} = {value:g}" for name, value in inputs.items())
+    return (
+        f"Deploying on {study.parts['target'].name}{f' with {given}' if given else ''}. State "
+        f"limits: {within or 'none'}. Ctrl-C stops it."
+    )
 
 
 def _checked(env: Env, given: Mapping[str, float], before: Values | None = None) -> Values:

@@ -115,3 +115,23 @@ def test_a_policy_that_never_solved_its_task_needs_consent(cart, tmp_path):
     with pytest.raises(InputError, match=r"operator\.unsolved=send"):
         study.deploy(study.run(tmp_path / "run", yes=True), yes=True)
     assert not cart.calls
+
+
+def test_ctrl_c_does_not_hide_a_fault(run, cart, tmp_path):
+    def goals(signals):
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.2)
+        raise OSError("the joystick is gone")
+
+    study = Study.of(run, cart.options | {"target.name": "cart"})
+    [error] = study.deploy(run, goals, 30, tmp_path / "logs", yes=True)["errors"]
+    assert "the joystick is gone" in error
+
+
+def test_an_env_that_was_edited_after_training_is_refused(run, cart, tmp_path):
+    (tmp_path / "env.py").write_text(
+        (FIXTURES / "reach/env.py").read_text().replace("-1, 1", "-2, 2")
+    )
+    study = Study.load(cart.study, cart.options | {"env": str(tmp_path)})
+    with pytest.raises(InputError, match="changed in: inputs"):
+        study.deploy(run, {"goal": 2}, yes=True)

@@ -110,3 +110,24 @@ def test_a_robot_does_not_park_after_a_fault_and_failed_parking_loses_nothing(ca
     assert "park" not in cart.calls
     assert study.evaluate(Script([0] * 40), 1, yes=True)["returns"]
     assert cart.calls[-4:] == ["park", *SAFE_END] and "it is stuck" in caplog.text
+
+
+def test_a_command_that_arrives_late_is_followed_by_the_safe_action(cart):
+    options = cart.options | {"target.cart.fault": "late", "safety.timeout": 0.1}
+    with pytest.raises(TargetFault, match="`step` did not return"):
+        Study.load(cart.study, options, guard=True).evaluate(Script([1] * 40), 1, yes=True)
+    assert cart.calls[-6:] == [0.0, "stop", 1.0, *SAFE_END]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_parking_breaks_off_like_any_move(cart, how):
+    command = [sys.executable, "-m", "sim2real", "check-robot", cart.study, "--yes", *cart.flags]
+    command += ["--set=target.cart.fault=long park", "--set=safety.connect_timeout=600"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as study:
+        try:
+            cart.wait_until(lambda: "park" in cart.calls)
+        finally:
+            study.send_signal(how)
+        printed = study.communicate(timeout=20)[0]
+    assert cart.calls[-4:] == ["park", *SAFE_END]
+    assert ("keeps its contract" in printed) == (how == signal.SIGINT)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from math import ceil, cos, pi
-from time import sleep
 from typing import Any
 
 from sim2real.base import storage
@@ -71,7 +70,7 @@ class Arm:
         self._first_warning = lambda _: next(warnings) == 0
 
     def connect(self) -> None:
-        """Take the arm over as it stands, and move it slowly into the actions' limits."""
+        """Take the arm over as it stands."""
         _CLIPPING.addFilter(self._first_warning)
         with _link():
             held = self._torque.connect()
@@ -83,12 +82,13 @@ class Arm:
                 say(f"Warning: {warning}")
             if held:
                 say("The arm is under torque, so it keeps its pose and its servos' settings.")
-            inside = {
-                key: min(max(self._goals[key], low), high)
-                for key, (low, high) in self._limits.items()
-            }
-            if any(goal != self._goals[key] for key, goal in inside.items()):
-                self._glide(inside, "into the env's limits")
+
+    def unpark(self, wait: Callable[[], None]) -> None:
+        """Move slowly into the actions' limits."""
+        inside = {k: min(max(self._goals[k], low), high) for k, (low, high) in self._limits.items()}
+        if any(goal != self._goals[key] for key, goal in inside.items()):
+            with _link():
+                self._glide(inside, "into the env's limits", wait)
 
     def reset(self) -> Mapping[str, float]:
         with _link():
@@ -115,7 +115,7 @@ class Arm:
     def stop(self) -> None:
         """Position servos hold their last goals by themselves."""
 
-    def park(self) -> None:
+    def park(self, wait: Callable[[], None]) -> None:
         """Go back the way that the arm came, and switch the torque off if it rests there."""
         pose = {key: x for key, x in (self._rest | self._park).items() if key in self._limits}
         if not pose:
@@ -127,9 +127,9 @@ class Arm:
         with _link():
             self.reset()
             if self._started:  # from there, the way to the rest pose is known to be free
-                self._glide(self._start, "back to its start")
-            self._glide(pose, "to its park pose")
-            self._follow(pose, ARRIVED, "has not reached the park pose")
+                self._glide(self._start, "back to its start", wait)
+            self._glide(pose, "to its park pose", wait)
+            self._follow(pose, ARRIVED, "has not reached the park pose", wait)
             if self._torque.serial or self._park:
                 self._torque.release()
 
@@ -164,7 +164,7 @@ class Arm:
             storage.write_json(self._rest_file, pose)
         return {} if held else pose
 
-    def _glide(self, pose: Mapping[str, float], where: str) -> None:
+    def _glide(self, pose: Mapping[str, float], where: str, wait: Callable[[], None]) -> None:
         """Move in a straight line that starts and ends at rest, slower than the ramp does."""
         start, env = dict(self._goals), self._env
         farthest = max(abs(x - start[key]) / self._spans[key] for key, x in pose.items())
@@ -172,13 +172,15 @@ class Arm:
         for k in range(1, steps + 1):
             share = (1 - cos(pi * k / steps)) / 2
             goals = {key: start[key] + share * (x - start[key]) for key, x in pose.items()}
-            self._follow(goals, BEHIND, f"does not follow on the way {where}")
+            self._follow(goals, BEHIND, f"does not follow on the way {where}", wait)
 
-    def _follow(self, goals: Mapping[str, float], share: float, failure: str) -> None:
+    def _follow(
+        self, goals: Mapping[str, float], share: float, failure: str, wait: Callable[[], None]
+    ) -> None:
         """Send the goals until each joint is within this share of its range, and at least once."""
         for _ in range(ceil(PATIENCE * self._env.rate)):
             self._send(goals)
-            sleep(self._env.dt)
+            wait()
             pose = self._pose()
             if not (far := self._off(pose, goals, share)):
                 return

@@ -25,8 +25,10 @@ class Adapter(Protocol):
     These members are optional:
 
     - `close()` ends the connection.
-    - `park()` comes before `close()` if the command has ended well and the operator agrees. It may
-      move the robot to where it can be switched off, and has `safety.connect_timeout` for that.
+    - `unpark(wait)` follows `connect`, and may move the robot into the actions' limits.
+      `park(wait)` comes before `close` if the command has ended well and the operator agrees, and
+      may move it to where it can be switched off. Each has `safety.connect_timeout`, and must call
+      `wait()` between its commands, since that is where Ctrl-C and the guard break it off.
     - `rate` is the number of calls of `step` a second, a whole multiple of the env's rate. Each
       command is then repeated. It is read after `connect`.
     - `check_rate = False` marks a stand-in that runs in lock step. Nothing then waits or is timed.
@@ -114,9 +116,8 @@ class OptionalMembers(NamedTuple):
     def check_rate(self) -> bool:
         return bool(getattr(self.owner, "check_rate", True))
 
-    @property
-    def parks(self) -> bool:
-        return callable(getattr(self.owner, "park", None))
+    def has(self, method: str) -> bool:
+        return callable(getattr(self.owner, method, None))
 
     def close(self) -> None:
         getattr(self.owner, "close", lambda: None)()

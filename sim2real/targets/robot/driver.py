@@ -10,7 +10,7 @@ from sim2real.env import Env
 from sim2real.errors import TargetFault, explained
 from sim2real.targets.robot.adapter import Adapter, OptionalMembers, Safety
 from sim2real.targets.robot.readings import checked_mapping, sent_commands
-from sim2real.targets.robot.watchdog import Watchdog, run_in_thread
+from sim2real.targets.robot.watchdog import Halted, Watchdog, run_in_thread
 
 _SPIN = 3e-4  # a sleep overshoots by about this much, so the rest of a wait is a busy one
 
@@ -81,6 +81,8 @@ class LocalDriver:
         self._adapter, self._settings, self._watchdog = adapter, settings, watchdog
         self.unsafe = self.verdict = ""
         self.moving = False
+        self.check_study: Callable[[], None] = lambda: None
+        """Called at each tick of the adapter's own moves. It may raise `Halted`."""
         self._drive: dict[str, float] = {}
 
     def connect(self) -> Connection:
@@ -90,7 +92,9 @@ class LocalDriver:
         self._call("connect", self._settings.connect_timeout)
         members = OptionalMembers(self._adapter)
         rate = float(members.rate or self._settings.rate)
-        self.connection = Connection(rate, members.check_rate, members.parks)
+        self.connection = Connection(rate, members.check_rate, members.has("park"))
+        if members.has("unpark"):
+            self._move("unpark")
         return self.connection
 
     def reset(self, inputs: Mapping[str, float]) -> Mapping[str, Any]:
@@ -112,10 +116,11 @@ class LocalDriver:
     def make_safe(self, elsewhere: bool = False) -> None:
         if not self.moving:
             return
-        seconds, errors = self._settings.timeout, []
+        seconds = self._settings.timeout
+        errors: list[str] = []
         for call in self._safe_calls():
             if elsewhere:
-                run_in_thread(call, seconds)
+                errors += filter(None, [run_in_thread(call, seconds)])
                 continue
             self._watchdog.allow(seconds, "stop", halting=True)
             try:
@@ -127,10 +132,7 @@ class LocalDriver:
         self.moving = elsewhere and self._watchdog.hung != "policy"
 
     def park(self) -> None:
-        self.moving = True  # so that the safe action follows if it fails
-        self._drive = {k: x for k, x in self._drive.items() if k not in self._settings.safe}
-        self._call("park", self._settings.connect_timeout)
-        self.moving = False
+        self._move("park")
 
     def close(self) -> None:
         watchdog, close = self._watchdog, OptionalMembers(self._adapter).close
@@ -142,13 +144,27 @@ class LocalDriver:
             else:
                 watchdog.run(close)
 
+    def _move(self, verb: str) -> None:
+        """Let the adapter move the robot by itself. If that breaks off, `make_safe` has work."""
+
+        def wait() -> None:
+            self._wait()
+            self.check_study()
+            if self._watchdog.halted:
+                raise Halted
+
+        self.moving, self._tick = True, perf_counter()
+        self._drive = {k: x for k, x in self._drive.items() if k not in self._settings.safe}
+        self._call(verb, self._settings.connect_timeout, wait)
+        self.moving = False
+
     def _safe_calls(self) -> list[Callable[[], object]]:
         """The calls of the adapter that make up the safe action. No slew limit applies to it."""
         safe = self._settings.safe
         kinds = {each if isinstance(each, str) else "value" for each in safe.values()}
         drive = self._drive | {name: x for name, x in safe.items() if not isinstance(x, str)}
         calls: list[Callable[[], object]] = []
-        # Where `reset` or `park` has failed, nobody knows which command would hold a servo.
+        # Where the adapter has not said where it stands, nobody knows which command holds a servo.
         if kinds != {"stop"} and drive.keys() >= safe.keys():
             calls.append(lambda: self._adapter.step(drive, lambda: None))
         if "stop" in kinds or "hold" not in kinds:  # a stop may let a servo go limp

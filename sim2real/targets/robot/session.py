@@ -1,6 +1,7 @@
 """A robot for the length of one command: connected and calibrated once, and left safe each time."""
 
 import logging
+import signal
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 MAX_ATTEMPTS = 100
 
+UNCONFIRMED = "The safe action was not confirmed. See that the robot has stopped."
+
 
 class RobotSession(TargetSession):
     """Runs episodes on `target`, which is an adapter or makes one with `adapter(env, safety)`.
@@ -33,7 +36,7 @@ class RobotSession(TargetSession):
     def __init__(self, env: Env, target: Any, safety: Safety, operator: Operator) -> None:
         self._env, self._target, self._safety, self.operator = env, target, safety, operator
         self._rig: Rig | None = None
-        self._calibrated, self._may_park = False, True
+        self._calibrated, self._may_park, self._parked = False, True, False
 
     def fulfil(self, request: EpisodeRequest) -> Episode:
         """Make attempts until the operator keeps one, which becomes the requested step.
@@ -168,12 +171,17 @@ class RobotSession(TargetSession):
             self._rig = Rig(self._env, adapter, self._safety, Watchdog())
         rig = self._rig
 
+        faults: list[Exception] = []
+
         def guarded() -> T:
-            if fresh:
-                rig.connect()
             try:
+                if fresh:
+                    rig.connect()
                 rig.begin()
                 result = job(rig)
+            except Exception as error:
+                faults.append(error)
+                raise
             finally:
                 rig.make_safe()
             if rig.unsafe:
@@ -183,15 +191,19 @@ class RobotSession(TargetSession):
         try:
             return rig.watchdog.run(guarded, rescue=lambda: rig.make_safe(elsewhere=True))
         except BaseException as error:
-            stopped = stoppable and isinstance(error, KeyboardInterrupt)
-            if stopped and not (rig.unsafe or rig.watchdog.hung) and self.operator.ask_again():
-                rig.watchdog.halted = False
-                raise
+            if isinstance(error, KeyboardInterrupt):  # which hides whatever else went wrong
+                hung = [f"`{rig.watchdog.hung}` did not return."] if rig.watchdog.hung else []
+                for fault in (hidden := [*map(explained, faults), *hung]):
+                    error.add_note(f"Meanwhile, {fault}")
+                by_hand = stoppable and rig.watchdog.caught == [signal.SIGINT]
+                if by_hand and not (hidden or rig.unsafe) and self.operator.ask_again():
+                    rig.watchdog.halted = False
+                    raise
             self.close()
             if rig.driver.verdict and isinstance(error, TargetFault):
                 error.args = (rig.driver.verdict,)
             if rig.unsafe:
-                error.add_note("The safe action was not confirmed. See that the robot has stopped.")
+                error.add_note(UNCONFIRMED)
             raise
 
     def park(self) -> None:
@@ -204,18 +216,26 @@ class RobotSession(TargetSession):
             finally:
                 rig.make_safe()
 
-        cause = ""
+        # The command's own work is done, and nothing here may cost its result.
         try:
             if self._may_park and self.operator.allows("parking"):
-                return rig.watchdog.run(job, rescue=lambda: rig.make_safe(elsewhere=True))
-        except TargetFault as error:  # the command's own work is done
-            cause = f": {error}"
-        logging.getLogger("sim2real").warning(f"The robot was not parked{cause or '.'}")
+                rig.watchdog.run(job, rescue=lambda: rig.make_safe(elsewhere=True))
+                self._parked = True
+        except (TargetFault, KeyboardInterrupt) as error:
+            _warn(f"Parking broke off: {str(error) or 'interrupted.'}")
+        if rig.unsafe:
+            _warn(UNCONFIRMED)
 
     def close(self) -> None:
         rig, self._rig, self._calibrated = self._rig, None, False
         if rig:
             rig.close()
+            if rig.link.parks and not self._parked:
+                _warn("The robot was not parked. Support it before you switch it off.")
+
+
+def _warn(text: str) -> None:
+    logging.getLogger("sim2real").warning(text)
 
 
 def _move_to_journal(

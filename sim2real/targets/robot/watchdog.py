@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from time import perf_counter
 from typing import Any, TypeVar
 
-from sim2real.errors import TargetFault
+from sim2real.errors import TargetFault, explained
 
 T = TypeVar("T")
 
@@ -40,6 +40,8 @@ class Watchdog:
     def __init__(self) -> None:
         self.halted, self.hung = False, ""
         """`hung` names the call that did not return."""
+        self.caught: list[int] = []
+        """The signals that came during the latest job."""
         self._allowed: tuple[float, float, str] = inf, inf, ""
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self.thread = threading.Thread(target=self._serve, name="sim2real-robot", daemon=True)
@@ -59,7 +61,7 @@ class Watchdog:
 
         If the job overruns an allowance, `rescue` runs on a further thread.
         """
-        with self._deferring_signals(), _without_collector():
+        with self._deferring_signals(), _quick_collections():
             future: Future[T] = Future()
             self.allow(CLOSING, "close", halting=True)
             self._jobs.put(partial(_run_into, future, job))
@@ -91,7 +93,6 @@ class Watchdog:
             # After the whole process was suspended, the robot's thread gets a turn to notice that.
             if before > self._allowed[0]:
                 return
-            gc.collect(0)  # or a long job's garbage would pile up. It takes microseconds.
 
     def _serve(self) -> None:
         for job in iter(self._jobs.get, None):
@@ -100,7 +101,7 @@ class Watchdog:
     @contextmanager
     def _deferring_signals(self) -> Iterator[None]:
         """Turn a signal into a request to halt, and raise it again when the block has ended."""
-        caught: list[int] = []
+        caught = self.caught = []
 
         def note(number: int, _: object) -> None:
             caught.append(number)
@@ -119,11 +120,13 @@ class Watchdog:
                 raise KeyboardInterrupt from None  # its handler has let the program go on
 
 
-def run_in_thread(job: Callable[[], object], seconds: float) -> None:
-    """Run `job` on a new thread, wait for it up to so many seconds, and ignore its errors."""
+def run_in_thread(job: Callable[[], object], seconds: float) -> str:
+    """Run `job` on a new thread, wait for it up to so many seconds, and say what went wrong."""
     future: Future[object] = Future()
     threading.Thread(target=_run_into, args=(future, job), daemon=True).start()
-    wait([future], timeout=seconds + GRACE)
+    if not wait([future], timeout=seconds + GRACE).done:
+        return f"it did not return within {seconds:.2g} s"
+    return explained(error) if (error := future.exception()) else ""
 
 
 def _run_into(future: Future[T], job: Callable[[], T]) -> None:
@@ -134,12 +137,13 @@ def _run_into(future: Future[T], job: Callable[[], T]) -> None:
 
 
 @contextmanager
-def _without_collector() -> Iterator[None]:
-    """Pause garbage collection. With torch loaded, a full one lasts dozens of control steps."""
-    enabled = gc.isenabled()
-    gc.disable()
+def _quick_collections() -> Iterator[None]:
+    """Hide all present objects from the garbage collector.
+
+    With torch loaded, going through them lasts dozens of control steps.
+    """
+    gc.freeze()
     try:
         yield
     finally:
-        if enabled:
-            gc.enable()
+        gc.unfreeze()

@@ -42,7 +42,7 @@ def test_the_arm_goes_back_to_where_it_lay_before_its_torque_goes_off(serve):
     assert bench.registers("p_coefficient") == [24] * 6
     bench.move(adapter, pan=0.5)
     assert np.abs(np.subtract(bench.registers("present_position"), rest)).max() > 300
-    adapter.park()
+    adapter.park(tick)
     assert "torque off" in bench.wait_for("left")
     assert bench.registers("present_position") == pytest.approx(rest, abs=60)
     assert bench.twin.jump < 0.15
@@ -92,7 +92,7 @@ def test_a_held_arm_neither_drops_nor_sags_over_episodes_and_connections(serve):
     assert bench.registers("goal_position") == goals
     assert bench.registers("p_coefficient") == [16] * 6
     assert not bench.twin.fallen
-    adapter.park()
+    adapter.park(tick)
     assert bench.registers("torque_enable") == OFF
     assert bench.registers("present_position") == pytest.approx(rest, abs=60)
 
@@ -121,7 +121,7 @@ def test_a_rest_pose_outside_the_actions_limits_is_left_and_regained_slowly(serv
     assert rest > 0.4
     adapter = bench.connected(replace(arm, actions=actions))
     assert adapter.reset()["shoulder"] == pytest.approx(0.15)
-    adapter.park()
+    adapter.park(tick)
     assert bench.angle("shoulder_lift") == pytest.approx(rest, abs=0.1)
     assert bench.registers("torque_enable") == OFF
     assert bench.twin.jump < 0.15
@@ -138,7 +138,7 @@ def test_the_torque_stays_on_if_the_park_pose_is_no_rest_or_out_of_reach(serve, 
     bench = serve()
     adapter = bench.connected(park=park)
     with pytest.raises(TargetFault, match=message):
-        adapter.park()
+        adapter.park(tick)
     adapter.close()
     assert bench.registers("torque_enable") == ON
     assert max(bench.twin.fallen.values(), default=0) < 0.3
@@ -147,21 +147,21 @@ def test_the_torque_stays_on_if_the_park_pose_is_no_rest_or_out_of_reach(serve, 
 def test_the_torque_stays_on_if_the_study_says_so_or_no_rest_pose_is_known(serve, capsys):
     bench = serve()
     bench.servo("elbow_flex").write(42, bench.servo("elbow_flex").read(56, 2))
-    (adapter := bench.connected()).park()
+    (adapter := bench.connected()).park(tick)
     adapter.close()
     assert bench.registers("torque_enable") == ON
     assert "rest pose is unknown" in capsys.readouterr().err
     for axis in bench.twin.axes.values():
         axis.servo["torque_enable"] = 0
-    bench.connected(disable_torque_on_disconnect=False).park()
+    bench.connected(disable_torque_on_disconnect=False).park(tick)
     assert bench.registers("torque_enable") == ON
-    bench.connected().park()
+    bench.connected().park(tick)
     assert bench.registers("torque_enable") == OFF
 
 
 def test_parking_waits_for_an_arm_that_lerobot_slows_down(serve, caplog):
     bench = serve()
-    bench.connected(max_relative_target=8, park={"pan": 1.5}).park()
+    bench.connected(max_relative_target=8, park={"pan": 1.5}).park(tick)
     assert bench.angle("shoulder_pan") == pytest.approx(1.5, abs=0.15)
     assert caplog.text.count("had to be clamped") == 1
 
@@ -232,6 +232,6 @@ def test_other_robots_move_the_named_motors_and_hold_the_rest(serve, so101, kind
     assert bench.registers("goal_position").count(2048) >= count - 5
     adapter.close()
     assert bench.registers("torque_enable") == [1] * count
-    bench.connected().park()
+    bench.connected().park(tick)
     assert bench.registers("torque_enable") == [0] * count
     assert max(bench.twin.fallen.values(), default=0) < 0.1

@@ -1,5 +1,6 @@
 """The guard's process."""
 
+import gc
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ import psutil
 from sim2real.base.console import Console
 from sim2real.errors import TargetFault, explained
 from sim2real.targets.robot.driver import DriverSettings, LocalDriver
+from sim2real.targets.robot.guard.client import LINGER
 from sim2real.targets.robot.watchdog import CLOSING, GRACE, SIGNALS, Halted, Watchdog
 
 WATCH, IDLE = 0.01, 0.2
@@ -42,7 +44,10 @@ def main(descriptor: int) -> None:
         try:
             adapter = resolve_name(function)(**arguments)
         except Exception as error:
-            fault = f"the guard cannot make the adapter: {explained(error)}"
+            fault = (
+                f"the guard cannot make the adapter: {explained(error)}\nIt makes a second one, in "
+                "its own process. Open any device in `connect`, or set safety.guard = false."
+            )
             _send(pipe, {"fault": fault, "unsafe": "", "verdict": ""})
         else:
             Guard(pipe, watched, adapter, DriverSettings(*settings)).run()
@@ -60,6 +65,7 @@ class Guard:
         self._pipe, self._study, self._settings = pipe, study, settings
         self._watchdog = Watchdog()
         self._driver = LocalDriver(adapter, settings, self._watchdog)
+        self._driver.check_study = self._check_present
 
     def run(self) -> None:
         """Serve until the study hangs up or is lost, the adapter fails, or a signal comes."""
@@ -70,6 +76,12 @@ class Guard:
             fault = explained(error) if isinstance(error, Exception) else ""
             _send(self._pipe, {"fault": fault, "unsafe": driver.unsafe, "verdict": driver.verdict})
         finally:
+            if watchdog.hung or driver.unsafe:  # the study may be gone, or waiting for us to end
+                cause = driver.unsafe or f"`{watchdog.hung}` hangs"
+                print(f"sim2real's guard: see that the robot has stopped: {cause}", file=sys.stderr)
+            if watchdog.hung:  # if the call returns, its thread sends the safe action once more
+                watchdog.close()
+                watchdog.thread.join(LINGER)
             driver.close()
 
     def _serve(self) -> None:
@@ -83,6 +95,8 @@ class Guard:
                 result = getattr(self._driver, verb)(*arguments)
                 if verb in ("reset", "step"):
                     result = _plain(result)
+                elif verb == "connect":
+                    gc.freeze()  # what it has imported
                 elif verb == "make_safe":
                     result = self._driver.unsafe
         finally:
@@ -103,6 +117,13 @@ class Guard:
                     self._check_study(status, perf_counter() - start)
         except (EOFError, OSError, psutil.Error):
             return None
+
+    def _check_present(self) -> None:
+        """Break off a move of the adapter's own if the study has hung up, died or is suspended."""
+        with suppress(OSError, psutil.Error):
+            if not self._pipe.poll() and (status := self._study.status()) != psutil.STATUS_ZOMBIE:
+                return self._check_study(status, 0.0)
+        raise Halted
 
     def _check_study(self, status: str, silence: float) -> None:
         """Raise a `TargetFault` if the study is suspended, or late by its own rules."""
