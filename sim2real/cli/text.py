@@ -66,11 +66,22 @@ def log(name: str, found: Mapping[str, Any]) -> str:
     timing = ", with no time column"
     if found["rate"] is not None:
         timing = f" at {found['rate']:.6g} Hz, {found['duration']:.6g} s"
-    lines = [f"{name}: {found['rows']:,} rows{timing}", f"Columns: {', '.join(found['columns'])}"]
+    episodes = f" in {found['episodes']:,} episodes" if "episodes" in found else ""
+    lines = [f"{name}: {found['rows']:,} rows{episodes}{timing}"]
+    if "topics" in found:
+        lines = [f"{name}: {found['rows']:,} messages in {found['duration']:.6g} s"]
+        for topic, each in found["topics"].items():
+            lines.append(f"{topic}: {each['type']}, {each['messages']:,} at {each['rate']:.4g} Hz")
+            fields = [column.removeprefix(topic) for column in each["columns"]]
+            more = f" and {len(fields) - 40} more" * (len(fields) > 40)
+            lines += [f"  {', '.join(fields[:40])}{more}"] * bool(fields)
+    else:
+        lines.append(f"Columns: {', '.join(found['columns'])}")
     if found["header"]:
         lines.append(f"Header: {', '.join(f'{k} = {v}' for k, v in found['header'].items())}")
     repairs = _listed("Repairs", found["repairs"]) if found["repairs"] else "No repairs."
-    return "\n".join([*lines, repairs])
+    ready = found.get("logs_table", "")
+    return "\n".join([*lines, repairs, *["", ready] * ("\n" in ready)])
 
 
 def check(found: "StudyCheck") -> str:

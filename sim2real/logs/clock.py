@@ -1,4 +1,4 @@
-"""Step 3: find a table's time column, and turn its stamps into seconds."""
+"""Step 4: find a table's time column, and turn its stamps into seconds."""
 
 import re
 import warnings
@@ -56,14 +56,19 @@ def read_clock(table: Table, options: LogOptions, control_step: float = 0.0) -> 
     column, time = time_column(table, options), options.time or Time()
     if column is None:
         if options.rate is None:
-            raise NoClock(
-                f"{table.name} has no time column with values. {table.contents} In the study's "
-                '[logs] table, name it with time = "...", or give the rows per second as rate = ...'
-            )
+            raise NoClock(no_clock(table))
         return Clock(None, np.arange(len(table.rows)) / options.rate)
     if not time.column and time_score(column) < 2:
         table.repairs.append(f"Took column {column!r} as the time.")
     return clock_of(table, column, time.unit, control_step)
+
+
+def no_clock(table: Table) -> str:
+    """Return the message for a table with neither a time column nor a rate."""
+    return (
+        f"{table.name} has no time column with values. {table.contents} In the study's "
+        '[logs] table, name it with time = "...", or give the rows per second as rate = ...'
+    )
 
 
 def clock_of(table: Table, column: str, unit: str | float | None, control_step: float) -> Clock:
@@ -148,6 +153,7 @@ def _from_counts(
 ) -> tuple[Array, float]:
     """Seconds and their origin from numbers, in the unit `given`, else stated, else evident."""
     values = numbers(table, column)
+    values = _unrounded(values) if table.columns[column].dtype == np.float32 else values
     known = values[np.isfinite(values)]
     require(len(known), f"{table.name}: the time column {column!r} is empty.")
     counts = (values - known.min()).astype(float)  # subtracted before floats can lose digits
@@ -166,6 +172,20 @@ def _from_counts(
     if fraction := _nanoseconds(table, column):
         counts = counts + numbers(table, fraction) * 1e-9
     return counts * scale, float(known.min()) * scale
+
+
+def _unrounded(stamps: Array) -> Array:
+    """Stamps that were float32 as multiples of a round step, if they are that to the last bit."""
+    steps = np.diff(stamps)
+    if not len(steps := steps[steps > 0]):
+        return stamps
+    step = steps[steps < 1.5 * np.median(steps)].mean()
+    for digits in range(1, 5):
+        for rate in (float(f"{1 / step:.{digits}g}"), 1 / float(f"{step:.{digits}g}")):
+            even = np.round(stamps * rate) / rate
+            if not (np.abs(even - stamps) > np.finfo(np.float32).eps * np.abs(stamps)).any():
+                return even if abs(rate * step - 1) < 0.01 else stamps
+    return stamps
 
 
 def _evident_unit(table: Table, column: str, counts: Array, median: float, longest: float) -> str:

@@ -1,4 +1,4 @@
-"""Step 5: leave out values that were never measured, such as a servo's 0 for a failed read.
+"""Step 6: leave out values that were never measured, such as a servo's 0 for a failed read.
 
 Suspect values are set aside, and a short run of them is a failed read if it lies far off the
 course of the rest, while the rest goes on across it as if nothing had happened. A step, an impact

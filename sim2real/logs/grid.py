@@ -1,4 +1,4 @@
-"""Step 7: resample signals with times of their own to gap-free stretches on one even grid."""
+"""Step 8: resample signals with times of their own to gap-free stretches on one even grid."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -41,7 +41,9 @@ def resample(
     lead, rate = timeline.lead, timeline.rate
     found: defaultdict[str, list[Rows]] = defaultdict(list)  # the rows of each of _REPAIRS
     gaps = [np.c_[timeline.restarts - 0.5, timeline.restarts - 0.5]]
-    gaps += [_gaps(each, timeline, name in held, found) for name, each in timeline.signals.items()]
+    latched = table.origin == "ros"  # a controller keeps its last command, however long ago
+    for name, signal in timeline.signals.items():
+        gaps.append(_gaps(signal, timeline, name in held, latched, found))
     spans = _spans(lead.times, np.concatenate(gaps), rate)
     sizes = np.floor(np.diff(lead.times[spans])[:, 0] * rate + EVEN) + 1
     spans, sizes = spans[sizes >= min_rows], sizes[sizes >= min_rows]
@@ -78,7 +80,7 @@ def resample(
 
 
 def _gaps(
-    signal: TimedValues, timeline: Timeline, held: bool, found: dict[str, list[Rows]]
+    signal: TimedValues, timeline: Timeline, held: bool, latched: bool, found: dict[str, list[Rows]]
 ) -> Array:
     """The open intervals in which a signal is not known, as rows of (from, to)."""
     rate = timeline.rate
@@ -91,6 +93,7 @@ def _gaps(
         steady = within.sum() >= 4 and np.mean(np.abs(steps[within] / step - 1) < 0.5) >= 0.8
         limit = limit if steady else np.inf
         found["held"].append(signal.rows)
+    limit = np.inf if held and latched else limit
     long = (steps > limit) | ~within
     found["split"].append(signal.rows[1:][long & within])
     if np.isfinite(limit):

@@ -1,7 +1,7 @@
 """The `[logs]` table of a study."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -68,7 +68,7 @@ class Column(ColumnAndUnit):
 
     header: str | None = None
     """The name of a header field: a line such as `# gain = 32` or `gain: 32` above the table, or
-    a single value in a JSON, npz or MATLAB file."""
+    a single value or an attribute in a JSON, npz, HDF5, MATLAB or Parquet file."""
     value: float | None = None
     """A constant for all logs, in the env's unit unless `unit` is given."""
     files: Annotated[dict[str, float], DottedValues] | None = None
@@ -128,6 +128,14 @@ def _labels(given: Any) -> Any:
     return labels
 
 
+def _names_or_table_of_names(given: Any) -> Any:
+    given = undotted(given, lambda entry: not entry)
+    for names in given.values() if isinstance(given, dict) else [] if given is None else [given]:
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise ValueError(f'expected a list of joints such as ["pan", "elbow"], not {names!r}.')
+    return given
+
+
 Labels = Annotated[list[str | bool | int | float], BeforeValidator(_labels)]
 
 
@@ -142,8 +150,25 @@ class LogOptions(Options):
     rate: Annotated[float, Field(ge=1e-6, le=1e9)] | None = None
     """Rows per second, for a log with no time column. A time column takes precedence."""
     variable: Names | None = None
-    """One name or several: the arrays, structs or cells to read from a JSON, npz or MATLAB file,
-    such as `"runs[2]"`. By default, the arrays of the most common length."""
+    """One name or several: a workbook's sheets, a bag's topics, or the arrays, groups, structs or
+    cells of a JSON, npz, HDF5 or MATLAB file, such as `"runs[2]"`. By default, the sheets and
+    topics that hold the env's signals, and the arrays of the most common length."""
+    joints: Annotated[
+        list[str] | dict[str, list[str]] | None, BeforeValidator(_names_or_table_of_names)
+    ] = None
+    """The joints in an array that does not name them as the env does, such as a
+    `Float64MultiArray`, in its order. A list holds for every array of its length, and a table
+    gives each its own, as in `{ "/arm_controller/commands" = ["pan", "elbow"] }`. By default, a bag
+    or a LeRobot data set is taken to have the env's order."""
+    lerobot_units: Literal["degrees", "range_m100_100", "range_0_100", "radians"] | None = None
+    """The unit of the positions in a LeRobot data set, which does not record it: `"degrees"` if the
+    robot had `use_degrees`, and else `"range_m100_100"`. The two ranges span the joint's range in
+    the model. A gripper runs from 0 to 100, except with `"radians"`. By default the values decide,
+    and the log is refused if they cannot."""
+    stamps: Literal["aligned", "header", "bag"] = "aligned"
+    """What times a bag's messages. `"aligned"` uses their headers, and moves a message without one
+    onto that clock by when the joint states arrived. `"header"` takes the headers' clock and the
+    bag's to be the same. `"bag"` uses only the times of arrival."""
     where: Annotated[dict[str, Labels], DottedValues] = Field(default_factory=dict)
     """The rows to read: for each column, the text or number that it must hold, or a list of them,
     as in `{ "field.name0" = "elbow", episode = [0, 2] }`. By default, all rows."""
@@ -157,6 +182,7 @@ class LogOptions(Options):
     columns: Annotated[dict[str, Column], _DottedSignals] = Field(default_factory=dict)
     """For each signal: a column, a list of spellings, or a table with the keys of `Column`. A
     signal without an entry comes from the column of its name, whatever the letter case, spaces,
-    underscores and unit suffix, so `Arm Angle (deg)` needs none. An input without such a column
-    comes from a header field of its name, else from the env if that declares one fixed number. One
-    that the dynamics do not read may be absent, except in a manual target's logs."""
+    underscores and unit suffix, so `Arm Angle (deg)` needs none. Failing that, it comes from the
+    column of its joint. An input without such a column comes from a header field of its name, else
+    from the env if that declares one fixed number. One that the dynamics do not read may be absent,
+    except in a manual target's logs."""

@@ -1,12 +1,11 @@
-"""The steps of reading a log put together: its `Recording` for an env, and its description."""
+"""The steps of reading a log put together: its `Recording` for an env."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,17 +15,19 @@ from sim2real.episodes import Episode
 from sim2real.errors import require
 from sim2real.logs import limits
 from sim2real.logs.angles import check_radians, continuous_quaternions
-from sim2real.logs.channels import further_clocks, on_own_clocks
-from sim2real.logs.clock import NoClock, read_clock, time_column
+from sim2real.logs.channels import on_own_clocks
+from sim2real.logs.clock import read_clock
 from sim2real.logs.failed_reads import without_failed_reads
 from sim2real.logs.grid import resample
+from sim2real.logs.matching import matched
+from sim2real.logs.needs import Needs
 from sim2real.logs.options import Column, LogOptions, Time
 from sim2real.logs.publishers import of_one_source
 from sim2real.logs.ranges import report_out_of_range
-from sim2real.logs.rows import arranged
+from sim2real.logs.rows import arranged, episodes_of
 from sim2real.logs.signals import needed_states, read_signals
-from sim2real.logs.source import read_table
-from sim2real.logs.table import Table
+from sim2real.logs.source import read_tables
+from sim2real.logs.table import Table, listed
 from sim2real.logs.timeline import timeline_of
 from sim2real.logs.units import factor
 
@@ -83,25 +84,6 @@ class Recording:
         return _record(table, env, options, name, min_rows=2, trusted=True)
 
 
-class LogDescription(TypedDict):
-    """What `describe_log` returns, and `sim2real logs` prints."""
-
-    rows: int
-    """The number of rows of data."""
-    columns: list[str]
-    """The columns' names, as `[logs]` refers to them."""
-    rate: float | None
-    """The typical rows per second, in Hz. None if the time or its unit is unknown."""
-    duration: float | None
-    """The seconds that the log covers. None if the time or its unit is unknown."""
-    repairs: list[str]
-    """A sentence for each thing that the reader changed or assumed, or why the time is unknown."""
-    time: str | None
-    """The time column, if there is one."""
-    header: dict[str, float | str]
-    """The header fields."""
-
-
 def read_log(
     source: str | Path | DataFrame,
     env: Env,
@@ -111,81 +93,84 @@ def read_log(
     """Read an env's signals from a log.
 
     Args:
-        source: A DataFrame, or the path of a delimited text, JSON, JSON Lines, npy, npz or MATLAB
-            file. It needs a time, every action, every input that the dynamics read, and every
-            measured state that is not the rate of another.
+        source: A DataFrame, or the path of a LeRobot data set, a ROS bag, a workbook, or a text,
+            JSON, NumPy, MATLAB, HDF5 or Parquet file. It needs a time, every action, every input
+            that the dynamics read, and every measured state that is not the rate of another.
         env: The env whose signals to find, and whose units to convert to.
         options: Which columns and units to use, where the log does not make that clear.
         name: What messages and results call the log. By default, its path.
 
     Returns:
-        The signals on an even grid at the log's own rate, with the repairs that were made.
+        The signals on an even grid at the log's own rate, with the repairs that were made. Each
+        episode begins a new stretch.
 
     Raises:
         InputError: The log is unreadable, ambiguous, too short or too large, or lacks a signal.
             The message names the cause, and the row where there is one.
     """
-    options = options or LogOptions()
-    table = arranged(read_table(source, options.variable, name), options, needed_states(env))
-    path = str(Path(source).absolute()) if isinstance(source, str | Path) else table.name
-    return _record(table, env, options, path, limits.MIN_ROWS)
-
-
-def describe_log(
-    source: str | Path | DataFrame, options: LogOptions | None = None
-) -> LogDescription:
-    """Return what the reader makes of a log without an env.
-
-    Args:
-        source: A path or a DataFrame, as for `read_log`.
-        options: All of it applies but `columns`.
-
-    Returns:
-        The log's size, columns, timing, header fields and repairs. A time that is missing or has
-        an unclear unit is explained among the repairs.
-
-    Raises:
-        InputError: The log is unreadable, too short or too large.
-    """
-    options = options or LogOptions()
-    table = arranged(read_table(source, options.variable, None), options, ())
-    _check_length(table, limits.MIN_ROWS)
-    rate = duration = None
-    try:
-        clock = read_clock(table, options)
-    except NoClock as error:
-        table.repairs.append(str(error))
-    else:
-        # Not knowing which columns matter, time the rows of one that is filled as often as most.
-        others = [values for key, values in table.columns.items() if key != clock.column]
-        filled = [values for values in others if values.dtype.kind in "fiu" and _count(values)]
-        typical = sorted(filled, key=_count)[(len(filled) - 1) // 2] if filled else clock.seconds
-        for column in further_clocks(table, clock):
-            table.repairs.append(f"Column {column!r} may be the clock of the columns after it.")
-        timeline = timeline_of(table, clock, {"": typical.astype(float)}, "")
-        resample(table, timeline, (), (), limits.MIN_ROWS)
-        rate, duration = timeline.rate, round(timeline.duration, 9)
-        if table.left_out:
-            table.repairs.append(table.left_out)
-    return LogDescription(
-        rows=len(table.rows),
-        columns=list(table.columns),
-        rate=rate,
-        duration=duration,
-        repairs=table.repairs,
-        time=time_column(table, options),
-        header={k: v for k, v in table.header.items() if isinstance(v, str) or isfinite(v)},
+    first, *others = episodes = read_episodes(source, env, options or LogOptions(), name)[0]
+    if not others:
+        return first
+    name = name or str(source)
+    require(
+        all(each.rate == first.rate for each in others),
+        f"the episodes of {name} differ in rate. Choose one with where or variable in [logs].",
     )
+    stretches = tuple(stretch for each in episodes for stretch in each.stretches)
+    return Recording(name, first.rate, stretches, tuple(repairs_of(episodes)), (), first.missing)
+
+
+def read_episodes(
+    source: str | Path | DataFrame, env: Env, options: LogOptions, name: str | None = None
+) -> tuple[list[Recording], str]:
+    """Return a recording for each episode of a log, and the `[logs]` table that reads it so.
+
+    What was assumed for the whole log is among the repairs of the first. An episode of too few
+    rows is left out. The arguments and errors are those of `read_log`.
+    """
+    needs, states = Needs(options, env), needed_states(env)
+    recordings, shared, short, ready = list[Recording](), list[str](), list[str](), ""
+    tables = read_tables(source, needs, name)
+    path = str(Path(source).absolute()) if isinstance(source, str | Path) else tables[0].name
+    while tables:
+        table = arranged(tables.pop(0), options, states)
+        if len(table.rows) < limits.MIN_ROWS and (tables or recordings):
+            short.append(table.name)
+            continue
+        check_length(table, limits.MIN_ROWS)
+        table, named, ready = matched(table, env, needs)
+        episodes = episodes_of(table)
+        for episode in episodes:
+            if len(episode.rows) < limits.MIN_ROWS:
+                short.append(episode.name)
+                continue
+            episode.repairs.extend(each for each in table.repairs if each not in shared)
+            shared += episode.repairs
+            recordings.append(_record(episode, env, named, path, limits.MIN_ROWS))
+    require(recordings, f"{path} is too short: no episode has {limits.MIN_ROWS} rows or more.")
+    if short:
+        note = f"Left out {listed(short, 5)}, with under {limits.MIN_ROWS} rows."
+        recordings[0] = replace(recordings[0], repairs=(*recordings[0].repairs, note))
+    return recordings, ready
+
+
+def repairs_of(recordings: Sequence[Recording]) -> list[str]:
+    """Return the repairs of a log's episodes. One that concerns rows says of which episode."""
+    return [
+        f"{Path(each.name).name}: " * (len(recordings) > 1 and " row " in repair) + repair
+        for each in recordings
+        for repair in each.repairs
+    ]
 
 
 def _record(
     table: Table, env: Env, options: LogOptions, path: str, min_rows: int, trusted: bool = False
 ) -> Recording:
-    """Steps 3 to 7. `path` picks the per-file values.
+    """Steps 4 to 8. `path` picks the per-file values.
 
     The values of a `trusted` table come from a target, which has checked them as they arrived.
     """
-    _check_length(table, min_rows)
+    check_length(table, min_rows)
     states = needed_states(env, options.velocities)
     require(states, "the env measures no state, so no log can say anything about it.")
     clock = read_clock(table, options, env.dt)
@@ -197,16 +182,18 @@ def _record(
     logged = {name: signal.values for name, signal in signals.items() if signal.column}
     for name, values in logged.items():
         column = signals[name].column
-        require(_count(values + clock.seconds), f"{table.name}: no {column!r} value has a time.")
+        require(
+            count_values(values + clock.seconds), f"{table.name}: no {column!r} value has a time."
+        )
     logged |= continuous_quaternions(table, clock.seconds, logged)
-    lead = max((state.name for state in states), key=lambda name: _count(logged[name]))
+    lead = max((state.name for state in states), key=lambda name: count_values(logged[name]))
     if not trusted:
         # The timeline's own repairs are reported once, below, when the failed reads are gone.
         timed = timeline_of(replace(table, repairs=[]), clock, logged, lead).signals
         logged = without_failed_reads(table, env, signals, logged, timed)
     timeline = timeline_of(table, clock, logged, lead)
     require(
-        len(timeline.lead.times) > 0.45 * _count(logged[lead] + clock.seconds),
+        len(timeline.lead.times) > 0.45 * count_values(logged[lead] + clock.seconds),
         f"{table.name}: most rows share their stamp in column {clock.column!r}, so it is too "
         "coarse to time them. In [logs], name a finer one as time, or remove it and give rate.",
     )
@@ -235,12 +222,13 @@ def _record(
     return Recording(table.name, rate, with_constants, tuple(repairs), starts, missing)
 
 
-def _count(values: NDArray[Any]) -> int:
-    """How many values are not missing."""
+def count_values(values: NDArray[Any]) -> int:
+    """Return how many values are not missing."""
     return int(np.isfinite(values).sum())
 
 
-def _check_length(table: Table, min_rows: int) -> None:
+def check_length(table: Table, min_rows: int) -> None:
+    """Refuse a table of fewer than `min_rows` rows, or of too many."""
     rows = len(table.rows)
     limits.check_rows(table.name, rows)
     require(

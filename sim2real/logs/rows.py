@@ -38,8 +38,22 @@ def arranged(table: Table, options: LogOptions, states: Sequence[State]) -> Tabl
         )
         table = table.take(np.flatnonzero(kept))
     table = _with_named_units(table)
-    long = options.long or _evident_long(table, options, states)
+    long = None if table.origin else options.long or _evident_long(table, options, states)
     return _spread(table, long, time_column(table, options)) if long else table
+
+
+def episodes_of(table: Table) -> list[Table]:
+    """Return a table for each episode, named like `data/episode-3`, with no repairs so far."""
+    if not table.episodes:
+        return [replace(table, repairs=[])]
+    codes, labels = labels_of(table.columns[table.episodes])
+    limits.check_episodes(table.name, len(labels))
+    parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    names = [table.name + f"/episode-{label}" * (len(labels) > 1) for label in labels]
+    return [
+        replace(table.take(rows), name=name, repairs=[])
+        for name, rows in zip(names, parts, strict=True)
+    ]
 
 
 def label_of(cell: object) -> str:

@@ -1,4 +1,4 @@
-"""Step 4: find an env's signals in a table, and convert them to the env's units."""
+"""Step 5: take an env's signals from a table, and convert them to the env's units."""
 
 import re
 from dataclasses import dataclass
@@ -51,25 +51,38 @@ def _optional_inputs(env: Env) -> set[str]:
     return {each.name for each in env.inputs}.difference(*(graph.reads for graph in graphs))
 
 
-def read_signals(table: Table, env: Env, options: LogOptions, path: str) -> dict[str, Signal]:
-    """Return the needed states, the actions and the inputs. `path` picks the per-file values."""
+def declared_signals(env: Env, options: LogOptions) -> list[Declared]:
+    """Return the needed states, the actions and the inputs, after checking the options' names."""
     names = [part.name for parts in (env.states, env.actions, env.inputs) for part in parts]
     for name in options.columns:
         require(name != "time", 'logs.columns.time: write time = "..." directly under [logs].')
         require(name in names, f"logs.columns: {unknown('signal', name, names)}")
-    parts: list[Declared] = [*needed_states(env, options.velocities), *env.actions, *env.inputs]
-    optional = _optional_inputs(env)
+    return [*needed_states(env, options.velocities), *env.actions, *env.inputs]
+
+
+def is_constant(spec: Column) -> bool:
+    """Return whether an entry gives one value for a whole log."""
+    return spec.header is not None or spec.value is not None or spec.files is not None
+
+
+def may_be_absent(table: Table, env: Env, part: Input) -> bool:
+    """Return whether an input has a header field or a fixed value, or no replay reads it."""
+    known = _field(table, part.name, part.unit) or isinstance(part.value, float)
+    return bool(known) or part.name in _optional_inputs(env)
+
+
+def read_signals(table: Table, env: Env, options: LogOptions, path: str) -> dict[str, Signal]:
+    """Return the `declared_signals`. `path` picks the per-file values."""
     return {
-        p.name: _signal(table, p, options.columns.get(p.name, Column()), path, p.name in optional)
-        for p in parts
+        p.name: _signal(table, env, p, options.columns.get(p.name, Column()), path)
+        for p in declared_signals(env, options)
     }
 
 
-def _signal(table: Table, part: Declared, spec: Column, path: str, optional: bool) -> Signal:
+def _signal(table: Table, env: Env, part: Declared, spec: Column, path: str) -> Signal:
     place, column, stated = f"logs.columns.{part.name}", None, ""
-    constant = spec.header is not None or spec.value is not None or spec.files is not None
     require(
-        not (constant and isinstance(part, State)),
+        not (is_constant(spec) and isinstance(part, State)),
         f"{place}: a state changes, so it must come from a column.",
     )
     values: Array | float
@@ -92,16 +105,14 @@ def _signal(table: Table, part: Declared, spec: Column, path: str, optional: boo
         own_name = column == part.name
         stated = table.units.get(column, "") if own_name else table.unit(column, part.unit)
         require(np.isfinite(values).any(), f"{table.name}: column {column!r} has no values.")
-    elif spec.column or not isinstance(part, Input):
-        raise _missing(table, part, spec)
+    elif not (isinstance(part, Input) and may_be_absent(table, env, part)):
+        raise InputError(f"{table.name} has no column {part.name!r}. {table.contents}")
     elif key := _field(table, part.name, part.unit):
         values, stated = _field_value(table, key, part.unit)
     elif isinstance(part.value, float):
         return Signal(np.array(part.value))
-    elif optional:
-        return Signal(np.array(np.mean(part.value)), made_up=True)
     else:
-        raise _missing(table, part, spec)
+        return Signal(np.array(np.mean(part.value)), made_up=True)
     scale = _scale(table, part, spec, column or spec.header or part.name, stated)
     converted = np.asarray(spec.sign * scale * values + spec.offset)
     return Signal(
@@ -168,15 +179,3 @@ def _per_file(files: dict[str, float], path: str, place: str) -> float:
     found = [key for key, end in ends.items() if parts[-len(end) :] == end]
     require(found, f"{place}.files has no value for {path}. Add one; it has {listed(files)}.")
     return files[max(found, key=lambda key: len(ends[key]))]
-
-
-def _missing(table: Table, part: Declared, spec: Column) -> InputError:
-    wanted = " or ".join(map(repr, spec.column or [part.name]))
-    constant = f"\nIf it never changes, write {part.name} = {{ value = ... }}."
-    hint = "" if isinstance(part, State) else constant
-    if table.matching("value", ""):
-        hint += '\nIf each row holds one name and its value, write long = "<column>" in [logs].'
-    return InputError(
-        f"{table.name} has no column {wanted}. {table.contents} Say in the study which one it is:"
-        f'\n  [logs.columns]\n  {part.name} = "<column>"{hint}'
-    )

@@ -9,12 +9,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim2real.errors import InputError, require
+from sim2real.logs.meanings import Meaning
 from sim2real.logs.units import split_unit
 
 Rows: TypeAlias = NDArray[np.intp]
@@ -40,6 +41,9 @@ class Table:
         aliases: For each column, what the other rows of a block of header rows call it.
         left_out: A sentence on the source's other data, which does not fit in this table.
         repairs: A sentence for each repair so far. Every step of reading appends its own.
+        origin: The robot software that wrote it, whose units and conventions then hold.
+        meanings: For the columns of joints and IMUs, what that software says they are.
+        episodes: The column that tells the episodes apart, if the source has such a thing.
     """
 
     name: str
@@ -51,6 +55,9 @@ class Table:
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     left_out: str = ""
     repairs: list[str] = field(default_factory=list)
+    origin: Literal["", "lerobot", "ros"] = ""
+    meanings: Mapping[str, Meaning] = field(default_factory=dict)
+    episodes: str | None = None
 
     def error(self, index: int, text: str) -> InputError:
         """Return an error that names the source and the row at `index`."""
@@ -86,14 +93,14 @@ class Table:
             if found := [
                 column
                 for column, aliases in self.aliases.items()
-                if column in self.columns and any(_matches(spelling, a, "") for a in aliases)
+                if column in self.columns and any(matches(spelling, a, "") for a in aliases)
             ]:
                 return self.only(spelling, found)
         return None
 
     def matching(self, spelling: str, unit: str) -> list[str]:
         """Return all columns whose names match `spelling`, as in `find`."""
-        return [column for column in self.columns if _matches(spelling, column, unit)]
+        return [column for column in self.columns if matches(spelling, column, unit)]
 
     def only(self, spelling: str, found: Sequence[str]) -> str:
         """Return the first of the columns `found` for `spelling`, unless their values differ."""
@@ -129,7 +136,8 @@ def _unnumbered(column: str) -> str:
     return re.sub(r"#\d+$", "", column)
 
 
-def _matches(spelling: str, column: str, unit: str) -> bool:
+def matches(spelling: str, column: str, unit: str) -> bool:
+    """Return whether two names differ only in case, separators and a suffix that fits `unit`."""
     name = _unnumbered(column)
     return normalised(spelling) in (normalised(name), normalised(split_unit(name, unit)[0]))
 

@@ -1,4 +1,4 @@
-"""Step 6: sort each signal by time, and find where the clock restarts and the log's rate."""
+"""Step 7: sort each signal by time, and find where the clock restarts and the log's rate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ def timeline_of(table: Table, clock: Clock, signals: Mapping[str, Array], lead: 
     known = {name: np.isfinite(values) for name, values in signals.items()}
     unstamped = ~stamped & np.any(list(known.values()), axis=0)
     table.report(table.rows[unstamped], "row", "Dropped {} without a time")
-    for name in signals:
+    for name in signals if table.origin != "ros" else ():  # each topic has rows of its own
         if (known[name] & known[lead]).sum() < min(known[name].sum(), known[lead].sum()) / 2:
             apart = table.rows[known[name] & ~known[lead]]
             table.report(apart, "separate row", f"Merged {{}} of {name} with {lead}")

@@ -16,8 +16,11 @@ from sim2real.episodes import UNSCORED
 from sim2real.errors import located, require
 from sim2real.inference.recordings import digest_of, usable
 from sim2real.lab.context import RunContext
-from sim2real.logs import LogOptions, Recording, describe_log, read_log
+from sim2real.logs import LogOptions, Recording
+from sim2real.logs.description import described
 from sim2real.logs.limits import LOG_SUFFIXES
+from sim2real.logs.recording import read_episodes, repairs_of
+from sim2real.logs.source import is_log
 from sim2real.methods import Lab
 from sim2real.runs import Run, open_run
 from sim2real.runs.folder import MANIFEST
@@ -47,7 +50,7 @@ def read_recordings(
         elif isinstance(source, Run):
             new = _read(source.folder, env, options)
         else:
-            new = [read_log(source, env, options, f"table {index}")]
+            new = read_episodes(source, env, options, f"table {index}")[0]
         for recording in new:
             if twin := found.get(key := digest_of([recording])):
                 note = f"{recording.name} holds the same data, which was counted once."
@@ -59,7 +62,7 @@ def read_recordings(
 def inspect_log(
     source: str | Path, options: LogOptions | Mapping[str, Any], env: Env | None = None
 ) -> dict[str, Any]:
-    """The result of `sim2real logs`. With an `env`, it has the `repairs` of reading the log too.
+    """The result of `sim2real logs`. With an `env`, it has `logs_table` and the env's `repairs`.
 
     `options` is a table `[logs]`, or overrides such as `{"logs.time": "t"}`.
     """
@@ -67,23 +70,31 @@ def inspect_log(
         table = merge(options, {})
         require(set(table) <= {"logs"}, "without --study, --set takes only keys under logs.")
         options = parse(LogOptions, table.get("logs", {}), "logs")
-    found = dict(describe_log(source, options))
-    return found | {"repairs": list(read_log(source, env, options).repairs)} if env else found
+    found = dict(described(source, options, env))
+    if not env:
+        return found
+    recordings, ready = read_episodes(source, env, options)
+    if "topics" in found:
+        found["rate"] = recordings[0].rate
+    return found | {"repairs": repairs_of(recordings), "logs_table": ready}
 
 
 def _read(path: Path, env: Env, options: LogOptions) -> list[Recording]:
-    """The recordings of a run, a log, or a folder of logs."""
+    """The recordings of a run, a log, or a folder of logs. Each episode is one."""
     if (path / MANIFEST).is_file():
         (run := open_run(path)).require_intact("journal", "episodes")
         episodes = {k: e for k, e in run.episodes.items() if e.outcome not in UNSCORED}
         require(episodes, f"the run {path} has no target episodes. Name logs, or another run.")
         return usable({f"{path}/{name}": e for name, e in episodes.items()}, env)
-    if not path.is_dir():
-        return [read_log(path, env, options)]
-    files = [f for f in sorted(path.glob("[!.]*")) if f.suffix.lower() in LOG_SUFFIXES]
-    require(files, f"{path} holds no file that ends in {', '.join(LOG_SUFFIXES)}. Name the logs.")
+    whole = is_log(path) or not path.is_dir()
+    files = [path] if whole else list(filter(is_log, sorted(path.glob("[!.]*"))))
+    require(
+        files,
+        f"{path} holds no file that ends in {', '.join(LOG_SUFFIXES)}, and no bag or data set. "
+        "Name the logs.",
+    )
     require(len(files) <= MAX_LOGS, f"{path} holds over {MAX_LOGS:,} logs. Choose some.")
-    return [read_log(file, env, options) for file in files]
+    return [each for file in files for each in read_episodes(file, env, options)[0]]
 
 
 def reused_recordings(study: ResolvedStudy, context: RunContext) -> list[Recording]:

@@ -15,9 +15,10 @@ from sim2real.env import Action, Env, Input, State
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, Waiting, require
 from sim2real.export import FORMATS, DeploymentSpec, write_policy
-from sim2real.logs import LogOptions, read_log, write_csv
-from sim2real.logs.limits import LOG_SUFFIXES
+from sim2real.logs import LogOptions, write_csv
+from sim2real.logs.recording import read_episodes
 from sim2real.logs.signals import needed_states
+from sim2real.logs.source import is_log
 from sim2real.policies import Parametric, save_policy
 from sim2real.policies.chirp import Playback
 from sim2real.targets.log_episode import episode_of
@@ -75,10 +76,15 @@ class ManualSession(TargetSession):
             return Episode(score or 0.0)
         for other in logs.values():
             require(
-                other == log or not filecmp.cmp(other, log, shallow=False),
+                other == log or not _same(other, log),
                 f"{log} and {other.name} are the same file. Each episode needs a log of its own.",
             )
-        return episode_of(read_log(log, self.env, self.reading), self.env, score)
+        recording, *others = read_episodes(log, self.env, self.reading)[0]
+        require(
+            not others,
+            f"{log} holds {len(others) + 1} episodes. Each episode needs a log of its own.",
+        )
+        return episode_of(recording, self.env, score)
 
     def _write_request(
         self, folder: Path, request: EpisodeRequest, need: str, listed: bool
@@ -122,7 +128,8 @@ class ManualSession(TargetSession):
             f"1. Run {what}.",
             f"   An episode is {env.steps} steps at {env.rate:g} Hz, unless it fails sooner.",
             *["   Its inputs are in given-<k>.csv."] * bool(env.inputs),
-            f"2. Save a log in this folder as episode-<k>.csv (or {', '.join(LOG_SUFFIXES[1:])}).",
+            "2. Save a log in this folder as episode-<k>.csv, or with another format's suffix.",
+            "   A ROS 2 bag or a LeRobot data set is a folder episode-<k>.",
             "   It starts with the episode's first step, and has these columns:",
             "     time [s]",
             *(f"     {each.name} [{each.unit}]".removesuffix(" []") for each in signals),
@@ -145,10 +152,17 @@ def _logs(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for file in sorted(folder.glob("*")):
         match = re.fullmatch(r"episode[-_ ]?0*(\d+)", file.stem.lower())
-        if match and file.suffix.lower() in LOG_SUFFIXES:
+        if match and is_log(file):
             other = found.setdefault(f"episode-{match[1]}", file)
             require(other == file, f"{other} and {file.name} name one episode. Remove one.")
     return found
+
+
+def _same(a: Path, b: Path) -> bool:
+    """Whether two files, or the files of two bags or data sets, have the same content."""
+    ours, theirs = (list(filter(Path.is_file, [p, *sorted(p.rglob("*"))])) for p in (a, b))
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(filecmp.cmp(*pair, shallow=False) for pair in pairs)
 
 
 def _read_scores(file: Path) -> dict[str, float | None]:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sim2real import Action, Env, Input, Parameter, State
+from sim2real import Action, Env, Input, Parameter, State, load_env
 from sim2real.base.options import parse
 from sim2real.logs import LogOptions, read_log
 from sim2real.study.file import merge
@@ -56,3 +56,37 @@ def same(frame):
             assert word in repair
 
     return same
+
+
+JOINTS = ["pan", "shoulder", "elbow", "wrist", "roll"]
+
+
+@pytest.fixture(scope="session")
+def arm():
+    """The bundled arm, whose joints are `JOINTS`."""
+    return load_env("arm")
+
+
+@pytest.fixture
+def motion():
+    """60 rows at 50 Hz, in which each of the arm's joints lags behind a command of its own."""
+    time = np.arange(60) / 50
+    columns = {"time": time}
+    for k, name in enumerate(JOINTS):
+        wave = [0.3 * np.sin((2 + k) * t + k) + 0.2 * k - 0.4 for t in (time, time - 0.05)]
+        columns[name], columns[f"{name}_pos"] = wave
+    return columns
+
+
+@pytest.fixture
+def holds(motion):
+    """Asserts that a recording is the motion in one stretch, and returns its repairs as text."""
+
+    def holds(recording, expected=motion, atol=1e-9):
+        (stretch,) = recording.stretches
+        assert recording.rate == 50.0
+        for name in expected.keys() - {"time"}:
+            np.testing.assert_allclose(stretch[name], expected[name], 0, atol, err_msg=name)
+        return "\n".join(recording.repairs)
+
+    return holds

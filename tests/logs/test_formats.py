@@ -89,11 +89,9 @@ def test_packed_files_are_bounded_and_checked(read, tmp_path, monkeypatch, suffi
 @pytest.mark.parametrize(
     ("file", "content", "remedy"),
     [
-        ("a.xlsx", b"PK\x03\x04", "Excel.*CSV"),
-        ("a.xls", b"\xd0\xcf\x11\xe0", "Excel.*CSV"),
-        ("a.bag", b"#ROSBAG V2.0\n", "ROS bag.*CSV"),
+        ("a.feather", b"ARROW1", "Feather.*to_parquet"),
+        ("a.sqlite", b"SQLite format 3", "end its name in .mcap or .db3"),
         ("a.csv", pickle.dumps([1]), "pickle"),
-        ("a.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM", "v7.3.*'-v7'"),
         ("a.bin", bytes(range(256)), "binary"),
     ],
 )

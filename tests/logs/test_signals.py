@@ -58,7 +58,7 @@ def test_unit_sign_and_offset(read, frame, same):
 @pytest.mark.parametrize(
     ("logs", "message"),
     [
-        ({"columns": {"angle": "q"}}, r"'time', 'volts', 'angle'.*\n.*\[logs.columns\]\n.*angle ="),
+        ({"columns": {"angle": "q"}}, r"(?s)'time', 'volts', 'angle'.*\[logs.columns\]\n# angle ="),
         ({"columns": {"angel": "q"}}, "Did you mean 'angle'"),
         ({"columns": {"angle": {"unit": "mm"}}}, "angle.unit: 'mm' .* 'rad'"),
         ({"columns": {"angle": {"sign": 2}}}, "must be 1 or -1"),

@@ -1,1 +1,1 @@
-"""The readers of file formats. Each makes a `Table`, and knows nothing of time or of an env."""
+"""The readers of file formats. Each makes a `Table`, and knows an env only by its `Needs`."""

@@ -22,7 +22,7 @@ def spread_arrays(table: Table) -> Table:
     columns: dict[str, NDArray[Any]] = {}
     units = dict(table.units)
     for name, cells in table.columns.items():
-        rows = _arrays(cells, table.decimal) if cells.dtype == object else []
+        rows = _arrays(cells, table.decimal) if cells.dtype.kind in "OU" else []
         width = max(map(len, rows), default=0)
         if not width:
             columns[name] = cells

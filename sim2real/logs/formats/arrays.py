@@ -16,6 +16,7 @@ import numpy as np
 
 from sim2real.errors import require
 from sim2real.logs import limits
+from sim2real.logs.formats.matlab_v73 import OBJECTS, load_v73
 from sim2real.logs.formats.nested import tabulate
 from sim2real.logs.table import Table
 
@@ -23,7 +24,7 @@ _COMPRESSED = 15
 """The type of a MAT-file element that holds a zlib stream."""
 _EXPORT = (
     "In MATLAB, copy the signals into plain numeric arrays (t = x.Time; y = x.Data) and use "
-    "save(file, 't', 'y', '-v7'), or write a CSV file with writetable or writetimetable."
+    "save(file, 't', 'y'), or write a CSV file with writetable or writetimetable."
 )
 
 
@@ -39,7 +40,7 @@ def read_npz(path: Path, name: str, variable: list[str] | None) -> Table:
         limits.check_size(name, sum(m.file_size for m in members), limits.MAX_BYTES, " unpacked")
         require(
             all(member.filename.endswith(".npy") for member in members),
-            f"{name} is a spreadsheet or a zip archive. Save the sheet as CSV, or unpack the log.",
+            f"{name} is a zip archive. Unpack the log, or give a workbook its suffix.",
         )
         keys = {m.filename.removesuffix(".npy").removeprefix("column/"): m for m in members}
         arrays = {key: _array(archive.open(m), f"{name}: {key}") for key, m in keys.items()}
@@ -63,20 +64,20 @@ def _array(file: IO[bytes], name: str) -> Any:
 
 
 def read_matlab(path: Path, name: str, variable: list[str] | None) -> Table:
-    """Read a MAT-file up to v7, passing over any objects in it."""
+    """Read a MAT-file, passing over any objects in it."""
     from scipy.io.matlab import MatReadError, loadmat, matfile_version
 
     try:
         version = matfile_version(path)[0]
-        require(version < 2, f"{name} is a MATLAB v7.3 file, which cannot be read. {_EXPORT}")
         if version == 1:
             _check_unpacked(path, name)
         with warnings.catch_warnings(action="ignore"):
-            loaded = loadmat(path, simplify_cells=True)
+            new = version == 2
+            loaded = load_v73(path, name, variable) if new else loadmat(path, simplify_cells=True)
     except MatReadError as error:
         raise ValueError(str(error)) from error
     data = _without_objects({k: v for k, v in loaded.items() if not k.startswith("__")})
-    has_objects = "__function_workspace__" in loaded  # where MATLAB keeps their contents
+    has_objects = "__function_workspace__" in loaded or OBJECTS in loaded  # their contents
     require(
         not has_objects or _has_series(data),
         f"{name} holds MATLAB objects, such as a Simulink dataset, a timeseries or a table, "

@@ -75,14 +75,15 @@ def tabulate(data: Any, name: str, variable: list[str] | None) -> Table:
     require(series, f"{name} holds no series of numbers, so it is too short to be a log.")
     for each in variable or ():
         require(
-            any(_within(key, each) for key in series),
+            any(is_within(key, each) for key in series),
             f"{name} has no variable {each!r}. It holds {_sizes(series)}. "
             "Give variable in [logs] one or several such names, or how they start.",
         )
     if variable:
-        series = {k: a for k, a in series.items() if any(_within(k, each) for each in variable)}
+        series = {k: a for k, a in series.items() if any(is_within(k, each) for each in variable)}
     lengths = Counter(map(len, series.values()))
     length = max(lengths, key=lambda n: (n >= limits.MIN_ROWS, lengths[n], n))
+    limits.check_rows(name, length)
     kept = [key for key in series if len(series[key]) == length]
     levels = map(set, zip(*(key.split(".")[:-1] for key in kept), strict=False))
     prefix = "".join(f"{shared}." for (shared,) in takewhile(lambda level: len(level) == 1, levels))
@@ -93,7 +94,8 @@ def tabulate(data: Any, name: str, variable: list[str] | None) -> Table:
     return Table(name, columns, np.arange(1, length + 1), header, left_out=rest if series else "")
 
 
-def _within(key: str, variable: str) -> bool:
+def is_within(key: str, variable: str) -> bool:
+    """Return whether the path `key` is `variable` or lies below it."""
     return key == variable or key.startswith((f"{variable}.", f"{variable}["))
 
 
