@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -94,9 +95,9 @@ def large_bags(folder: Path, storages: list[str]) -> None:
     """Read a bag of 2 GB in each storage, and the first again with ten times the joint messages."""
     for storage, seconds in [*((each, SECONDS) for each in storages), (storages[0], 10 * SECONDS)]:
         (place := folder / "large").mkdir()
-        write_large_bag(
-            path := place / ("log.bag" if storage == "ros1" else "log"), storage, seconds
-        )
+        path = place / ("log.bag" if storage == "ros1" else "log")
+        with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts from its parent's
+            apart.submit(write_large_bag, path, storage, seconds).result()
         size = sum(file.stat().st_size for file in place.rglob("*"))
         listing, messages = measured(str(path))
         reading, _ = measured(str(path), "--study", "arm/npdr")

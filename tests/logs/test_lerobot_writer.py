@@ -27,12 +27,11 @@ def test_a_data_set_of_two_episodes(arm, motion, holds, tmp_path):
 
 @pytest.mark.parametrize("mode", ["degrees", "range_m100_100"])
 def test_the_unit_is_told_from_what_a_bus_gives(mode):
-    from lerobot.motors import Motor, MotorCalibration, MotorNormMode
-    from lerobot.motors.feetech import FeetechMotorsBus
+    from lerobot.motors import Motor, MotorCalibration, MotorNormMode, SerialMotorsBus
 
     motors = {name: Motor(k + 1, "sts3215", MotorNormMode(mode)) for k, name in enumerate(JOINTS)}
     ranges = {n: MotorCalibration(m.id, 0, 0, 800 + 37 * m.id, 3300) for n, m in motors.items()}
-    bus = FeetechMotorsBus("unopened", motors, ranges)
+    bus = SerialMotorsBus("unopened", motors, ranges)
     counts = np.random.default_rng(0).integers(1500, 2600, (40, 5)).tolist()
     values = [list(bus._normalize(dict(enumerate(row, 1))).values()) for row in counts]
     assert possible_modes(np.float32(values).astype(float).T)[0] == [mode]

@@ -121,7 +121,7 @@ def _by_joint(topic: str, kind: str, fields: Mapping[str, Field], names: str) ->
 
 
 def _places(fields: Mapping[str, Field], names: str, width: int) -> Iterator[tuple[int, str, Rows]]:
-    """Each place in the list of names, each joint that has it, and the messages in which it does."""
+    """Each place in the list of names, each joint that has it, and the messages in which."""
     for place in range(width):
         rows, texts = fields[f"{names}[{place}]"]
         for text in texts[:1] if (texts == texts[0]).all() else np.unique(texts):
