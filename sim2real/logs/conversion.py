@@ -39,13 +39,14 @@ def converted(
     `found` has each signal's column. An entry that has a `unit` is left alone, and `sign` and
     `offset` apply after the conversion. If LeRobot's unit is unclear, `draft` gets that question.
     """
+    if not (table.origin or needs.options.lerobot_units):
+        return {}
     joints = joint_states(env) | joint_commands(env)
-    exported = bool(needs.options.lerobot_units) and not table.origin
     own = {
         name: column
         for name, column in found.items()
         if name in joints and needs.spec(name).unit is None
-        if table.origin or (exported and column.startswith(("action", "observation.state")))
+        if table.origin or column.startswith(("action", "observation.state"))  # as exported
         if meanings[column].interface or meanings[column].commanded
     }
     turned = {n: c for n, c in own.items() if joints[n].interface != "effort"}
@@ -76,26 +77,29 @@ def _modes(table: Table, needs: Needs, found: Mapping[str, str], draft: Draft) -
         needs.quantities[name][0]
         for name in measured
         if "gripper" in f"{name} {found[name]}".lower()
-        if not (np.abs(values[name] - 50) > 50.01).any()
+        if not (np.abs(values[name] - 50) > 55).any()
     }
-    mode: str | None = needs.options.lerobot_units
-    why = ""
-    if not mode:
-        arm = [values[name] for name in measured if needs.quantities[name][0] not in grippers]
-        possible, why = possible_modes(arm)
-        if not why:
-            draft.ask(
-                f"{table.name} does not record the unit of its positions, and their values allow "
-                f'{" or ".join(possible)}. Choose "degrees" if the robot had use_degrees = true, '
-                'as LeRobot 0.7 has by default for an SO-101, and "range_m100_100" if it had not.',
-                "lerobot_units",
-                possible,
-            )
-            return {}
-        mode = draft.keys["lerobot_units"] = possible[0]
+    arm = [values[name] for name in measured if needs.quantities[name][0] not in grippers]
+    possible, evidence = possible_modes(arm)
+    given = needs.options.lerobot_units
+    if not (given or evidence):
+        draft.ask(
+            f"{table.name} does not record the unit of its positions, and their values allow "
+            f'{" or ".join(possible)}. Choose "degrees" if the robot had use_degrees = true, '
+            'as LeRobot 0.7 has by default for an SO-101, and "range_m100_100" if it had not.',
+            "lerobot_units",
+            possible,
+        )
+        return {}
+    mode = draft.keys["lerobot_units"] = given or possible[0]
+    why = "" if given else f", since {evidence}"
+    if evidence and mode not in (*possible, "range_0_100"):
+        table.repairs.append(
+            f"Check logs.lerobot_units: the positions seem to be in {possible[0]}, as {evidence}."
+        )
     grippers = set() if mode == "radians" else grippers
     shares = f" Read {listed(sorted(grippers))} as 0 to 100 over its range." * bool(grippers)
-    table.repairs.append(f"Read the positions as {_WORDS[mode]}{why and ', since '}{why}.{shares}")
+    table.repairs.append(f"Read the positions as {_WORDS[mode]}{why}.{shares}")
     if mode == "radians":
         return {}
     modes = {n: "range_0_100" if needs.quantities[n][0] in grippers else mode for n in found}

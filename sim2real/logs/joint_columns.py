@@ -84,6 +84,8 @@ def by_order(
     for kind in sorted(needs.kinds):
         names = [n for n, each in needs.quantities.items() if each[1:] == kind and n not in found]
         groups = [g for g, columns in arrays.items() if fits(free[columns[0]], *kind)]
+        ranks = {group: free[arrays[group][0]].rank for group in groups}
+        groups = [group for group in groups if ranks[group] == min(ranks.values())]
         groups.sort(key=lambda group: -len(arrays[group]))  # an arm comes before its gripper
         columns = [column for group in groups for column in arrays[group]]
         if not names or len(names) != len(columns):

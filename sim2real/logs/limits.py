@@ -15,9 +15,10 @@ MAX_BYTES = 500_000_000
 MAX_JSON_BYTES = 200_000_000
 """Lower, because parsed JSON takes several times the memory of its text."""
 
+PLAIN_SUFFIXES = (".csv", ".tsv", ".npz", ".mat", ".json", ".jsonl")
 LOG_SUFFIXES = (
-    ".csv", ".tsv", ".npz", ".mat", ".json", ".jsonl", ".parquet", ".h5", ".hdf5", ".xlsx", ".xlsm",
-    ".xls", ".ods", ".bag", ".db3", ".mcap",
+    *PLAIN_SUFFIXES, ".parquet", ".h5", ".hdf5", ".xlsx", ".xlsm", ".xls", ".ods", ".bag", ".db3",
+    ".mcap",
 )  # fmt: skip
 """What counts as a log among the files of a folder."""
 

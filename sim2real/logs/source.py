@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,6 +36,16 @@ _REFUSED = {
 """The first bytes of each format that is not read, with its name and what to do."""
 _BAG = re.compile(rb"#ROSBAG|\x89MCAP|SQLite format 3")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")
+
+
+def logs_among(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """Return the logs to read among a folder's entries, and those to pass over.
+
+    Beside plain tables, a bag or a workbook is likely their source or their summary.
+    """
+    logs = list(filter(is_log, paths))
+    plain = [path for path in logs if path.suffix.lower() in limits.PLAIN_SUFFIXES] or logs
+    return plain, sorted(set(logs) - set(plain))
 
 
 def is_log(path: Path) -> bool:
@@ -105,8 +115,8 @@ def _from_frame(frame: DataFrame, name: str) -> Table:
 
 
 def _from_path(path: Path, name: str, needs: Needs) -> list[Table]:
-    if (path / lerobot.INFO).is_file():
-        return [lerobot.read_data_set(path, path, name, needs)]
+    if (path / lerobot.INFO).is_file() and (info := lerobot.info_of(path, name)):
+        return [lerobot.read_data_set(path, info, name, needs)]
     require(not path.is_dir(), f"{name} is a folder, but no bag or data set. Name a log in it.")
     size, suffix = path.stat().st_size, path.suffix.lower()
     require(path.is_file(), f"{name} is not an ordinary file. Save the log to one first.")
@@ -115,10 +125,10 @@ def _from_path(path: Path, name: str, needs: Needs) -> list[Table]:
     for magic, remedy in _REFUSED.items():
         require(not re.match(magic, start), f"{name} is {remedy}")
     if start.startswith(b"PAR1"):
-        if root := lerobot.data_set_of(path):
-            return [lerobot.read_data_set(root, path, name, needs)]
+        if info := lerobot.info_of(path, name):
+            return [lerobot.read_data_set(path, info, name, needs)]
         return [parquet.read_parquet(path, name, needs)]
-    if start.startswith(b"MATLAB 7.3 MAT"):
+    if start.startswith(b"MATLAB 7."):
         return [arrays.read_matlab(path, name, needs.options.variable)]
     if any(start[at:].startswith(b"\x89HDF") for at in (0, 512, 1024, 2048)):
         return hdf5.read_hdf5(path, name, needs)

@@ -20,7 +20,8 @@ from sim2real.logs import LogOptions, Recording
 from sim2real.logs.description import described
 from sim2real.logs.limits import LOG_SUFFIXES
 from sim2real.logs.recording import read_episodes, repairs_of
-from sim2real.logs.source import is_log
+from sim2real.logs.source import is_log, logs_among
+from sim2real.logs.table import listed
 from sim2real.methods import Lab
 from sim2real.runs import Run, open_run
 from sim2real.runs.folder import MANIFEST
@@ -87,14 +88,19 @@ def _read(path: Path, env: Env, options: LogOptions) -> list[Recording]:
         require(episodes, f"the run {path} has no target episodes. Name logs, or another run.")
         return usable({f"{path}/{name}": e for name, e in episodes.items()}, env)
     whole = is_log(path) or not path.is_dir()
-    files = [path] if whole else list(filter(is_log, sorted(path.glob("[!.]*"))))
+    files, passed = ([path], []) if whole else logs_among(sorted(path.glob("[!.]*")))
     require(
         files,
         f"{path} holds no file that ends in {', '.join(LOG_SUFFIXES)}, and no bag or data set. "
         "Name the logs.",
     )
     require(len(files) <= MAX_LOGS, f"{path} holds over {MAX_LOGS:,} logs. Choose some.")
-    return [each for file in files for each in read_episodes(file, env, options)[0]]
+    first, *others = (each for file in files for each in read_episodes(file, env, options)[0])
+    if passed:
+        names = listed((each.name for each in passed), 5)
+        note = f"Passed over {names}, beside the folder's plain tables. Name them to read them too."
+        first = replace(first, repairs=(*first.repairs, note))
+    return [first, *others]
 
 
 def reused_recordings(study: ResolvedStudy, context: RunContext) -> list[Recording]:

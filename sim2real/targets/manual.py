@@ -2,6 +2,7 @@
 
 import filecmp
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
@@ -18,7 +19,7 @@ from sim2real.export import FORMATS, DeploymentSpec, write_policy
 from sim2real.logs import LogOptions, write_csv
 from sim2real.logs.recording import read_episodes
 from sim2real.logs.signals import needed_states
-from sim2real.logs.source import is_log
+from sim2real.logs.source import logs_among
 from sim2real.policies import Parametric, save_policy
 from sim2real.policies.chirp import Playback
 from sim2real.targets.log_episode import episode_of
@@ -149,13 +150,14 @@ class ManualSession(TargetSession):
 
 def _logs(folder: Path) -> dict[str, Path]:
     """The logs in a batch's folder, by names such as `episode-0`."""
-    found: dict[str, Path] = {}
+    named = defaultdict(list)
     for file in sorted(folder.glob("*")):
-        match = re.fullmatch(r"episode[-_ ]?0*(\d+)", file.stem.lower())
-        if match and is_log(file):
-            other = found.setdefault(f"episode-{match[1]}", file)
-            require(other == file, f"{other} and {file.name} name one episode. Remove one.")
-    return found
+        if match := re.fullmatch(r"episode[-_ ]?0*(\d+)", file.stem.lower()):
+            named[f"episode-{match[1]}"].append(file)
+    found = {stem: logs for stem, files in named.items() if (logs := logs_among(files)[0])}
+    for logs in found.values():
+        require(len(logs) == 1, f"{logs[0]} and {logs[-1].name} name one episode. Remove one.")
+    return {stem: logs[0] for stem, logs in found.items()}
 
 
 def _same(a: Path, b: Path) -> bool:

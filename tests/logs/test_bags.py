@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim2real import load_env
+from sim2real import Study, load_env
 from sim2real.errors import InputError
 from sim2real.logs import LogOptions, describe_log, limits
 from sim2real.logs.formats.ros import bag as bag_module
@@ -118,7 +118,7 @@ def test_joints_in_any_order_from_publishers_with_other_clocks(read, arm, rows, 
     [
         (START, 1.0, "arrive 4 ms after"),
         (START + 3 * 10**9, 1.0, "3.0 s before"),
-        (0, 1.0, "after their stamps"),  # simulated time
+        (0, 1.0, "not the bag's"),  # simulated time
         (0, 0.4, "gains or loses"),
     ],
 )
@@ -374,3 +374,15 @@ def test_nested_messages_decode_as_rosbags_encodes_them(contents, encoding):
         decode(
             [bytes(bag.serialized(messages[0]))[:-1]], "rig/msg/Low", bag.store.fielddefs, bag.ros1
         )
+
+
+def test_a_person_may_bring_a_bag(tmp_path):
+    overrides = {"target.name": "manual", "target.baseline": False, "simulator.engine": "mujoco"}
+    goals = {f"logs.columns.goal_{axis}.value": 0.1 for axis in "xyz"}
+    study = Study.load("arm/npdr", overrides | goals)
+    (need,) = study.record("chirp", 1, tmp_path, progress=False).summary["waiting"]
+    time = np.arange(study.env.steps + 1) / 50
+    columns = {joint + end: 0.1 * np.sin(time) for joint in JOINTS for end in ("", "_pos")}
+    write_bag(tmp_path / need["folder"] / need["episode"], columns | {"time": time}, JOINTS)
+    (episode,) = study.record("chirp", 1, tmp_path, progress=False).episodes.values()
+    np.testing.assert_allclose(episode.columns["elbow_pos"], columns["elbow_pos"], atol=1e-9)

@@ -256,3 +256,13 @@ def test_damage_and_missing_extras(read, frame, tmp_path, monkeypatch, suffix, m
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match="needs the extra `logs`"):
         read(path)
+
+
+def test_a_folder_of_plain_tables_passes_over_what_they_came_from(joint, frame, tmp_path):
+    workbook(tmp_path / "a.xlsx", log=cells(frame[:30]))
+    frame[:20].to_parquet(tmp_path / "b.parquet")
+    (tmp_path / "~$a.xlsx").write_bytes(b"the lock of an open workbook")
+    assert len(read_recordings(tmp_path, joint, LogOptions())) == 2
+    frame.to_csv(tmp_path / "a.csv")
+    (only,) = read_recordings(tmp_path, joint, LogOptions())
+    assert "Passed over a.xlsx, b.parquet" in only.repairs[-1]

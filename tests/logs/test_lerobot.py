@@ -37,6 +37,7 @@ def write(folder, episodes, names=NAMES, version=3, fps=50):
             "observation.state": pa.array(states.tolist(), kind),
             "observation.images.top": [{"bytes": b"\x89PNG", "path": "a.png"}] * len(states),
             "timestamp": (np.arange(len(states)) / fps).astype(np.float32),
+            "frame_index": np.arange(len(states)),
             "episode_index": np.full(len(states), index),
         }
         tables.append(pa.table(columns))
@@ -90,6 +91,8 @@ def test_episodes_stay_apart(read, arm, radians, motion, holds, tmp_path, versio
     holds(read(folder, arm, lerobot_units="radians", where={"episode": 2}), backwards, 1e-7)
     file = sorted(folder.rglob("*.parquet"))[0]
     holds(read(file, arm, lerobot_units="radians", where={"episode_index": 0}), atol=1e-7)
+    alone = read(file.read_bytes(), arm, "a.parquet", lerobot_units="radians", where={"episode": 0})
+    assert "the env's order" in holds(alone, atol=1e-7)
     found = describe_log(folder)
     assert (found["rows"], found["episodes"], found["rate"], found["repairs"]) == (152, 4, 50, [])
     assert not any("image" in column for column in found["columns"])
@@ -141,6 +144,8 @@ def test_a_gripper_and_a_gear(read, tmp_path):
     for name, values in expected.items():
         np.testing.assert_allclose(found[name], values, atol=1e-6, err_msg=name)
     assert "since they reach 120. Read gripper as 0 to 100" in recording.repairs[-1]
+    wrong = read(folder, env, lerobot_units="range_m100_100")
+    assert "Check logs.lerobot_units: the positions seem to be in degrees" in wrong.repairs[-2]
 
 
 def test_other_names_are_settled_by_the_ready_table(read, arm, radians, holds, tmp_path):

@@ -75,11 +75,14 @@ def read_hdf5(path: Path, name: str, needs: Needs) -> list[Table]:
             return [_table(arrays, header, name, variable, needs, spent)]
         limits.check_episodes(name, len(episodes))
         shared = {key: value for key, value in header.items() if not _EPISODE.match(key)}
+        outside = {key: array for key, array in arrays.items() if not _EPISODE.match(key)}
         tables = []
         for group in sorted(episodes, key=lambda group: (len(group), group)):
             own = {k[len(group) + 1 :]: v for k, v in header.items() if k.startswith(f"{group}.")}
             label = name + f"/{group.replace('.', '/')}" * (len(episodes) > 1)
-            tables.append(_table(episodes[group], shared | own, label, None, needs, spent))
+            lengths = {max(array.shape) for array in episodes[group].values()}
+            common = {key: array for key, array in outside.items() if max(array.shape) in lengths}
+            tables.append(_table(common | episodes[group], shared | own, label, None, needs, spent))
         return tables
 
 

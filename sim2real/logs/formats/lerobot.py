@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from sim2real.errors import require
 from sim2real.logs import limits
-from sim2real.logs.formats.parquet import read_columns
+from sim2real.logs.formats.parquet import column_names, read_columns
 from sim2real.logs.meanings import INTERFACES, Meaning, meaning_of
 from sim2real.logs.needs import Needs
 from sim2real.logs.table import Table
@@ -26,24 +26,30 @@ _INDICES = ("timestamp", "episode_index")
 _MAIN = ("observation.state", "action")
 
 
-def data_set_of(file: Path) -> Path | None:
-    """Return the folder of the data set whose `data/` holds a file."""
+def info_of(path: Path, name: str) -> dict[str, Any] | None:
+    """Return the `INFO` of a data set or of one of its files, and None for another Parquet file.
+
+    A file that was taken out of its data set is known by its columns, and has no names.
+    """
     # Links are not followed, since those of Hugging Face's cache lead out of the data set.
-    folders = Path(os.path.normpath(file.absolute())).parents[:2]
-    return next(
-        (f.parent for f in folders if f.name == "data" and (f.parent / INFO).is_file()), None
-    )
+    above = Path(os.path.normpath(path.absolute())).parents[:2]
+    for root in [path, *(folder.parent for folder in above if folder.name == "data")]:
+        if (root / INFO).is_file():
+            info = json.loads((root / INFO).read_text("utf-8-sig"))
+            require(info.get("features"), f"{root / INFO} lists no features, as LeRobot's does.")
+            return info
+    columns = column_names(path, name)
+    ours = {*_MAIN, *_INDICES, "frame_index"} <= set(columns)
+    return {"features": {column: {} for column in columns}} if ours else None
 
 
-def read_data_set(root: Path, path: Path, name: str, needs: Needs) -> Table:
-    """Read the data set in `root`, or only its file `path`. Images and videos stay unread.
+def read_data_set(path: Path, info: Mapping[str, Any], name: str, needs: Needs) -> Table:
+    """Read a data set's folder or one of its files. Images and videos stay unread.
 
     An array's entries are named as in `action.elbow.pos`, and `action[2]` finds them too.
     """
-    info = json.loads((root / INFO).read_text("utf-8-sig"))
-    features = info.get("features")
-    require(isinstance(features, dict), f"{root / INFO} lists no features, as LeRobot's does.")
-    files = sorted(root.glob("data/**/[!.]*.parquet")) if path == root else [path]
+    features = info["features"]
+    files = sorted(path.glob("data/**/[!.]*.parquet")) if path.is_dir() else [path]
     require(files, f"{name} has no Parquet file under data/. Download the whole data set.")
     entries = {key: _entry_names(feature.get("names")) for key, feature in features.items()}
     wanted = {key for key in features if _is_wanted(key, features[key], entries[key], needs)}
@@ -74,7 +80,7 @@ def read_data_set(root: Path, path: Path, name: str, needs: Needs) -> Table:
         meanings=meanings,
         episodes="episode_index" if "episode_index" in columns else None,
     )
-    if path == root and (stated := info.get("total_frames", count)) != count:
+    if path.is_dir() and (stated := info.get("total_frames", count)) != count:
         table.repairs.append(f"Found {count:,} frames, where {INFO} states {stated:,}.")
     _report_doubts(table, stored)
     return table

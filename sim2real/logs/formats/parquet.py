@@ -25,10 +25,18 @@ def read_parquet(path: Path, name: str, needs: Needs) -> Table:
     return read_columns(path, name, needs.choose)
 
 
+def column_names(path: Path, name: str) -> list[str]:
+    """Return the names of a file's top-level columns."""
+    return _library(name).read_schema(path).names
+
+
+def _library(name: str) -> Any:
+    return optional("pyarrow.parquet", "logs", f"{name}: reading Parquet")
+
+
 def read_columns(path: Path, name: str, choose: Callable[[Mapping[str, bool]], list[str]]) -> Table:
     """Read the columns that `choose` picks, as `Needs.choose` does. It is not offered images."""
-    parquet = optional("pyarrow.parquet", "logs", f"{name}: reading Parquet")
-    with parquet.ParquetFile(path) as file:
+    with _library(name).ParquetFile(path) as file:
         meta = file.metadata
         limits.check_rows(name, meta.num_rows)
         roots, floats, sizes = {}, {}, {}

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -84,16 +84,11 @@ class Bag:
                 size = 0
         yield from decoded()
 
-    def is_defined(self, topic: str) -> bool:
-        """Return whether the bag or ROS itself defines a topic's type."""
-        stated = any(each.msgdef.data for each in self.connections if each.topic == topic)
-        return stated or self.types[topic] in _standard_types()
-
     def _definitions(self, connection: Any) -> dict[str, Any]:
         from rosbags.typesys import get_types_from_idl, get_types_from_msg
 
         require(
-            self.is_defined(connection.topic),
+            connection.msgdef.data or connection.msgtype in _standard_types(),
             f"{self.name} does not define {connection.msgtype}, the type of {connection.topic}. "
             "Where that type is installed, convert the bag to MCAP with ros2 bag convert.",
         )
@@ -148,14 +143,17 @@ def list_topics(path: Path, name: str) -> tuple[dict[str, TopicDescription], flo
     """Return a bag's topics and its duration in seconds, from its index and first messages."""
     topics = {}
     with open_bag(path, name) as bag:
+        from rosbags.typesys import TypesysError
+
         duration = round(max(bag.reader.duration - 1, 0) * 1e-9, 9)
         for topic, kind in sorted(bag.types.items()):
             count = sum(each.msgcount for each in bag.connections if each.topic == topic)
-            shown = [topic] if bag.is_defined(topic) and not _NO_SIGNALS.search(kind) else []
-            batches = (fields for _, _, fields in bag.batches(shown, _SAMPLE))
-            columns = {
-                c: None for fields in batches for c in columns_of(topic, kind, fields).values
-            }
+            columns: dict[str, Field] = {}
+            # A topic that cannot be decoded matters only if it is read.
+            with suppress(InputError, TypesysError, ValueError, LookupError, TypeError):
+                shown = [] if _NO_SIGNALS.search(kind) else [topic]
+                for _, _, fields in bag.batches(shown, min(count, _SAMPLE)):
+                    columns |= columns_of(topic, kind, fields).values
             rate = float(f"{(count - 1) / duration:.4g}") if duration else 0.0
             topics[topic] = TopicDescription(
                 type=kind, messages=count, rate=rate, columns=list(columns)

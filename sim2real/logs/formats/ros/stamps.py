@@ -67,6 +67,8 @@ class BagClock:
         )
         if drift > SAME_CLOCK:
             self._note = f"whose clock gains or loses {_span(drift)} against the bag's"
+        elif abs(lag) > 3600:
+            self._note = "whose clock is not the bag's"
         elif abs(lag) < 1e-4:
             self._note = ""
 
