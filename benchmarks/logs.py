@@ -20,6 +20,7 @@ import numpy as np
 from machine import COMMAND, describe
 
 from sim2real import Study
+from sim2real.episodes import Episode
 from sim2real.logs import write_csv
 
 WRITERS = runpy.run_path(str(Path(__file__).parents[1] / "tests/logs/writers.py"))
@@ -29,7 +30,11 @@ SECONDS, RATE, FRAMES = 360, 500, 2200
 
 
 def formats(folder: Path, seed: int) -> None:
-    """Identify the arm's twin from one chirp in each format, and compare with the CSV file."""
+    """Identify the arm's twin from one chirp in each format, and compare with the CSV file.
+
+    LeRobot stores degrees as float32, so the motion is rounded to those for all formats. The last
+    line shows how much the fit itself makes of that rounding.
+    """
     import h5py
 
     settings = {"method.name": "point-estimate", "logs.lerobot_units": "degrees", "seed": seed}
@@ -37,8 +42,11 @@ def formats(folder: Path, seed: int) -> None:
     (episode,) = study.record("chirp", 1, folder / "run", progress=False).episodes.values()
     # The last row has no command, and a LeRobot frame must have one.
     names = ["time", *JOINTS, *(f"{joint}_pos" for joint in JOINTS)]
-    columns = {name: np.asarray(episode.columns[name], float)[:-1] for name in names}
-    write_csv(type(episode)(0.0, columns=columns), folder / "log.csv")
+    exact = {name: np.asarray(episode.columns[name], float)[:-1] for name in names}
+    degrees = {name: np.degrees(exact[name]).astype(np.float32) for name in names[1:]}
+    columns = exact | {name: np.radians(values.astype(float)) for name, values in degrees.items()}
+    write_csv(Episode(0.0, columns=exact), folder / "exact.csv")
+    write_csv(Episode(0.0, columns=columns), folder / "log.csv")
     with h5py.File(folder / "log.h5", "w") as file:
         file.update(columns)
     logs = {
@@ -47,6 +55,7 @@ def formats(folder: Path, seed: int) -> None:
         "MCAP": WRITERS["write_bag"](folder / "bag", columns, JOINTS, "mcap", latency=0.003),
         "ROS 1": WRITERS["write_bag"](folder / "log.bag", columns, JOINTS, "ros1", latency=0.003),
         "HDF5": folder / "log.h5",
+        "CSV before rounding": folder / "exact.csv",
     }
     first: dict[str, float] = {}
     for kind, log in logs.items():
