@@ -1,1 +1,1 @@
-"""The target `ros2`."""
+"""The target `ros2`. It speaks DDS through Eclipse's `cyclonedds`, and needs no ROS installed."""
