@@ -3,6 +3,7 @@
 All DDS here stays on loopback, without multicast.
 """
 
+import ctypes
 import os
 import threading
 import time
@@ -14,6 +15,7 @@ import pytest
 from cyclonedds.core import Policy, Qos
 from cyclonedds.domain import Domain, DomainParticipant
 from cyclonedds.idl import make_idl_struct, types
+from cyclonedds.internal import DDS
 from cyclonedds.pub import DataWriter
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
@@ -97,6 +99,11 @@ class Mock:
         self.running = False
         self.thread.join(5)
         self.domain.__del__()
+
+    def unplug(self):
+        """Drop all packets in both directions."""
+        forever = ctypes.c_int64(2**63 - 1)
+        assert DDS._dll_handle.dds_domain_set_deafmute(self.domain._ref, True, True, forever) == 0
 
     def publisher(self, topic, name, *policies):
         kind = dds_type(name)
@@ -190,9 +197,10 @@ def connect(domain):
     """Makes a connected adapter. `patience` is the seconds that it waits for the robot."""
     with ExitStack() as stack:
 
-        def start(env, patience=5.0, stale=5.0, connected=True, **options):
+        def start(env, patience=5.0, stale=5.0, timeout=5.0, connected=True, **options):
             target = Ros2(domain=domain, discovery="loopback", **options)
-            adapter = target.adapter(env, Safety(connect_timeout=3.0 * patience, stale=stale))
+            safety = Safety(connect_timeout=3.0 * patience, stale=stale, timeout=timeout)
+            adapter = target.adapter(env, safety)
             stack.callback(adapter.close)
             if connected:
                 adapter.connect()

@@ -173,6 +173,21 @@ def test_stale_readings_are_a_fault_and_the_safe_action_still_goes_out(arm, mock
     until(lambda: got and got[-1].data.tolist() == [0.5] * 5)
 
 
+def test_a_pulled_cable_blocks_nothing_and_the_safe_action_is_not_confirmed(arm, mock, connect):
+    process = mock()
+    process.controller(FORWARD, JOINTS, policies=[Policy.Reliability.Reliable(0)])
+    process.broadcaster(dict.fromkeys(JOINTS, 0.1))
+    adapter = connect(arm, stale=0.3, timeout=0.2)
+    commands = adapter.reset()
+    process.unplug()
+    fault(lambda: adapter.step(commands, lambda: None), "the readings are stale")
+    start = time.perf_counter()
+    with pytest.raises(TargetFault, match=r"has not acknowledged|has no subscriber"):
+        adapter.step(commands, lambda: None)
+    adapter.close()
+    assert time.perf_counter() - start < 2
+
+
 def test_reset_trusts_neither_a_backlog_nor_a_repeated_stamp(arm, robot, connect, refused):
     adapter = connect(arm, patience=0.7)
     adapter.reset()
@@ -230,9 +245,10 @@ def test_a_sagging_joint_keeps_its_target_and_a_moved_one_does_not(arm, mock, co
 
 
 def test_closing_long_after_the_last_command_sends_nothing(arm, robot, connect):
-    adapter = connect(arm)
+    adapter = connect(arm, timeout=0.1)
     adapter.step(adapter.reset(), pause)
-    time.sleep(0.55)
+    until(lambda: robot.got)
+    time.sleep(0.1)
     adapter.close()
     pause()
     assert len(robot.got) == 1

@@ -57,7 +57,8 @@ class RosRobot:
         self._positions: dict[str, float] = {}
 
     def reset(self) -> Mapping[str, float]:
-        commands, before, left = self._layout.commands, self._values, self._positions
+        commands, left = self._layout.commands, self._positions
+        before = self._values if self._sent > -inf else {}
         self._values, self._trusted = {}, False
         self._readings.restart({commands[a].joint: j for a, j in self._joints.items()}, self._held)
         self._await(lambda: self._blocked() or self._readings.problem(starting=True))
@@ -85,13 +86,18 @@ class RosRobot:
         self._send(commands)
         wait()
         self._look(CHANGES)
-        trusted, self._trusted = self._trusted, False
-        for controller in self._controllers.values():
-            _raise(controller.unheard() or (controller.rival() if trusted else None))
-        if trusted:  # after a fault, a safe action that has gone out must not raise another
+        controllers = self._controllers.values()
+        if self._trusted:
+            self._trusted = False
+            for controller in controllers:
+                _raise(controller.unheard() or controller.rival())
             _raise(self._readings.problem())
             self._read()
             self._trusted = True
+        else:  # This is the safe action after a fault, and all that matters is whether it arrives.
+            seconds = self._safety.timeout / 2 / len(controllers)
+            for controller in controllers:
+                _raise(controller.unheard() or controller.unacknowledged(seconds))
         return self._states
 
     def stop(self) -> None:

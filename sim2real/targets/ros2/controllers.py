@@ -1,6 +1,7 @@
 """One of the robot's controllers: who listens on its topic, and which joints it has."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from time import perf_counter, sleep
 from typing import Any
 from uuid import UUID
@@ -58,6 +59,13 @@ class Controller:
         if self._checked and not listeners & self._checked:
             return f"{self._name} was restarted, and may have other joints now. See that it runs."
         return None
+
+    def unacknowledged(self, seconds: float) -> str | None:
+        """The message if a reliable subscriber does not confirm the last command in time."""
+        with suppress(AttributeError):  # by which cyclonedds 11.0 fails to report a timeout
+            if self._writer.wait_for_acks(int(seconds * 1e9)):
+                return None
+        return f"{self._name} has not acknowledged the last command. Check the network."
 
     def rival(self) -> str | None:
         """The message for another publisher on its topic, if there is one."""
