@@ -3,17 +3,19 @@
 It is elementwise code, so a value may be a float, a NumPy batch or a traced symbol. The kernel and
 the stepped simulator take whole steps, each on a `StepBackend` of its own. A robot's loop runs the
 same parts compiled for floats, with the robot between them. An export has no plant and no task, and
-records only `sense`, `observe`, `remember` and `act`.
+records all but `judge`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
 
 from sim2real.env.declarations import Action
 from sim2real.env.definition import Env
+from sim2real.env.hardware import response
+from sim2real.env.rules import Rules
 from sim2real.graph import Graph
 from sim2real.math import Value, where
 
@@ -22,6 +24,9 @@ RUNNING, FAILED, DIVERGED = 0, 1, 2
 
 RUNAWAY = 1e12
 """A simulation has diverged when a state, command or reward is this large, or NaN."""
+
+EARLIER = "wall.previous."
+"""Precedes the name of a signal with a wall, for its value one control step earlier."""
 
 Named: TypeAlias = Mapping[str, Value]
 Storage: TypeAlias = MutableMapping[str, Value]
@@ -60,7 +65,7 @@ class StepBackend(Protocol):
     def values(self) -> Storage:
         """All that task and policy can see, by name: signals, inputs, memory and commands.
 
-        The step also leaves the terms of its reward here.
+        The step also leaves the terms of its reward here, and its `positions`.
         """
 
     def truth(self) -> Named:
@@ -89,19 +94,22 @@ class ControlStep:
     """The name of the velocity that is derived from each measured state that has one."""
     graphs: Mapping[str, Graph]
     """The task's `observation`, `reward` and `failure`, and those of any memory."""
+    rules: Rules = field(default_factory=Rules)
+    """The soft walls and the state limits."""
 
     @classmethod
     def of(cls, env: Env) -> ControlStep:
         """The step of `env`."""
         rates = {source: rate for rate, source in env.derived.items()}
-        return cls(env.actions, env.dt, env.dt / env.readings_per_step, rates, env.graphs)
+        reading_dt = env.dt / env.readings_per_step
+        return cls(env.actions, env.dt, reading_dt, rates, env.graphs, env.rules)
 
     def __call__(self, backend: StepBackend, requests: Sequence[Value]) -> list[Value]:
         """Take a step with one request for each action, and return the next observation."""
         values = backend.values
         self.remember(values, backend.truth())
-        commands = self.act(values, requests)
-        values.update(commands)
+        commands, _ = self.push_back(values, self.act(values, requests))
+        values.update(commands | self.positions(values))
         for readings in backend.advance(commands):
             self.sense(values, dict(values), readings, self.reading_dt, backend.lag)
         backend.score = self.judge(values, backend.score, backend.watched(), backend.truth())
@@ -122,6 +130,28 @@ class ControlStep:
         """The commands for a policy's requests, within limits, increments, slews and levels."""
         pairs = zip(self.actions, requests, strict=True)
         return {a.name: a.command(request, values[a.name], self.dt) for a, request in pairs}
+
+    def positions(self, values: Named) -> dict[str, Value]:
+        """What `push_back` needs of these signals a step later. The first step has its own."""
+        return {EARLIER + wall.state: values[wall.state] for wall in self.rules.walls}
+
+    def push_back(self, values: Named, commands: Named) -> tuple[dict[str, Value], Value]:
+        """The `commands` after the soft walls, and how many of those have acted.
+
+        Walls act in turn. Their push is then limited as a policy's request is.
+        """
+        actions, sent = {action.name: action for action in self.actions}, dict(commands)
+        pushes: dict[str, Value] = {}
+        for wall in self.rules.walls:
+            name, position = wall.action, values[wall.state]
+            change = position - values[EARLIER + wall.state]
+            acts, push = response(wall, position, change, sent[name], actions[name].choices)
+            sent[name], pushes[name] = where(acts, push, sent[name]), pushes.get(name, 0) + acts
+        for name, count in pushes.items():
+            action, last = actions[name], values[name]
+            request = sent[name] - last if action.increment else sent[name]
+            sent[name] = where(count, action.command(request, last, self.dt), commands[name])
+        return sent, sum(pushes.values())
 
     def sense(
         self, values: Storage, before: Named, readings: Readings, dt: float, lag: Value
@@ -147,11 +177,15 @@ class ControlStep:
     ) -> EpisodeState:
         """The score after a step, whose reward's terms go into `values`.
 
-        The task sees the step's inputs and commands, and the new signals and `truth`.
+        The task sees the step's inputs and commands, and the new signals and `truth`. A signal
+        beyond its limits is a failure too.
         """
         seen = {**values, **truth}  # each is read once, so a kernel shares what both graphs compute
         terms = self.graphs["reward"](seen)
-        later = score.after(terms.pop("reward"), self.graphs["failure"](seen)["failure"], watched)
+        failure = self.graphs["failure"](seen)["failure"]
+        for beyond in self.rules.beyond(seen).values():
+            failure = where(beyond, 1.0, failure)
+        later = score.after(terms.pop("reward"), failure, watched)
         for name, term in terms.items():
             values[name] = where((score.status == RUNNING) & (later.status != DIVERGED), term, 0.0)
         return later

@@ -17,6 +17,7 @@ from sim2real.env.checks import check_kinds, check_names, check_substeps, check_
 from sim2real.env.declarations import Controller, State, ends
 from sim2real.env.hardware import Hardware
 from sim2real.env.physics import Equations, Physics
+from sim2real.env.rules import Rules
 from sim2real.env.schema import EnvSchema
 from sim2real.env.task import DRAW, trace_controllers, trace_start, trace_task
 from sim2real.env.tracing import Names
@@ -90,7 +91,7 @@ class Env(EnvSchema):
     controllers: Mapping[str, Controller] = field(default_factory=dict)
     """Hand-written policies, by name."""
     hardware: Hardware = field(default_factory=Hardware)
-    """Walls, state limits and routines for the physical robot."""
+    """Walls and state limits, which simulators and exports share, and the robot's routines."""
     drawing: Callable[[Names], Any] | None = None
     """`drawing(s)` gives a stick figure for animations: a list of lines, each a list of (x, y)
     points. Lines that read no signal are scenery. It may change while a run goes on."""
@@ -102,6 +103,10 @@ class Env(EnvSchema):
 
     sketch: Graph | None = field(init=False, default=None)
     """The traced `drawing`. It is not among `graphs`, since no result depends on it."""
+
+    rules: Rules = field(init=False)
+    """The walls and state limits of simulators, the twin and exports. They are `hardware`'s, to
+    which a study adds `safety.limits`. In a run they are those that it began with."""
 
     def __post_init__(self) -> None:
         check_kinds(self)
@@ -123,6 +128,7 @@ class Env(EnvSchema):
         if self.pushes:
             self.physics.check_replay()  # a push sets the state
         self.hardware.check(self)
+        object.__setattr__(self, "rules", Rules.of(self.hardware))
         if self.twin:
             self.domains(self.twin.parameters)
         object.__setattr__(self, "graphs", self._trace())

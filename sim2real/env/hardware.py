@@ -1,4 +1,4 @@
-"""What an env says about the physical robot. No simulator reads it."""
+"""What an env says about the physical robot: its walls, state limits and routines."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -10,8 +10,10 @@ import numpy as np
 
 from sim2real.base.fields import check_fields
 from sim2real.domain.parameter import check_numbers
+from sim2real.env.levels import nearest
 from sim2real.env.schema import EnvSchema
 from sim2real.errors import require, unknown
+from sim2real.math import Value, clip, where
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Wall:
     """A soft wall: a robot that is outside a range and moving outward is pushed back.
 
     The push is `stiffness` times the depth, and at most `most`. It replaces the policy's command,
-    unless that brakes harder. Walls are suspended in `calibrate` and `home`.
+    unless that brakes harder, and then meets the action's limits, increment and slew limit. Outward
+    motion is judged over the last control step. Walls are suspended in `calibrate` and `home`.
 
     Raises:
         InputError: Unless low < high, `stiffness` is not 0, and `most` is above 0.
@@ -62,20 +65,30 @@ class Wall:
         Returns:
             The push, or None if `command` stands.
         """
-        depth = position - min(max(position, self.low), self.high)
-        if depth * change <= 0:
-            return None
-        push = min(max(-self.stiffness * depth, -self.most), self.most)
-        if command / push >= 1:
-            return None
-        pushing = [level for level in levels if level * push > 0 and abs(level) <= self.most]
-        return min(pushing, key=lambda level: abs(level - push), default=push)
+        acts, push = response(self, position, change, command, levels)
+        return float(push) if acts else None
+
+
+def response(
+    wall: Wall, position: Value, change: Value, command: Value, levels: Sequence[float]
+) -> tuple[Value, Value]:
+    """`Wall.push`, elementwise: whether the wall acts, and with which command. NaN stands."""
+    depth = position - clip(position, wall.low, wall.high)
+    push = clip(-wall.stiffness * depth, -wall.most, wall.most)
+    acts = (depth * change > 0) & ((command - push) * push < 0)
+    sides = (sorted(x for x in levels if 0 < sign * x <= wall.most) for sign in (1, -1))
+    up, down = (nearest(push, side) if side else push for side in sides)
+    return acts, where(push > 0, up, down) if len(levels) else push
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """What an env says about its physical robot. No simulator reads it, so it may change within a
-    run."""
+    """What an env says about its physical robot.
+
+    Walls and limits also act in simulators, on the twin and in exports, but not in the replay of a
+    log. All of it may change within a run. The robot then gets the new walls and limits, while the
+    rest keeps those that the run began with.
+    """
 
     walls: Sequence[Wall] = ()
     """Soft walls that push the robot back into a range."""

@@ -34,7 +34,7 @@ def resolve_levels(name: str, levels: Any, low: float, high: float) -> tuple[flo
 
 def nearest(x: Value, levels: Sequence[Value]) -> Value:
     """The closest of the rising `levels`, or the lower of two. NaN stays NaN, and is no level."""
-    chosen = where(x <= (levels[0] + levels[1]) / 2, levels[0], x)
+    chosen = where(x <= ((levels[0] + levels[1]) / 2 if levels[1:] else np.inf), levels[0], x)
     for lower, upper in pairwise(levels):
         chosen = where(x > (lower + upper) / 2, upper, chosen)
     return chosen

@@ -28,7 +28,7 @@ _FILE = """\
 
 {macros}
 
-enum {{ POLICY_OK = 0, POLICY_BAD_INPUT = 1, POLICY_BAD_RESULT = 2 }};
+enum {{ POLICY_OK = 0, POLICY_BAD_INPUT = 1, POLICY_BAD_RESULT = 2{further} }};
 
 typedef struct {{
     int status;
@@ -89,6 +89,7 @@ _STATUS = (
     "infinite, or POLICY_BAD_RESULT if one that it computed is. The fault stays until "
     "policy_reset. End the episode then. "
 )
+_BEYOND = "The same goes for POLICY_BEYOND_LIMIT, once a state limit has been left. "
 _SAFE = (
     'Meanwhile it gives the safe commands; where that is "hold" or "stop" it repeats the last one, '
     'and for "stop" you must stop the robot yourself.'
@@ -113,6 +114,9 @@ def render(tape: ExportTape, about: Description) -> bytes:
 
     fields, reset = {}, ["state->status = POLICY_OK;"]
     lines, arrays = statements(tape)
+    if beyond := arrays.pop("beyond", None):
+        fault = f"policy_fault(state, POLICY_BEYOND_LIMIT, {', '.join(results)})"
+        lines.append(f"if ({beyond}[0] != 0.0) return {fault};")
     stores = [f"policy_copy({name}, {arrays[name]}, {sizes[name]});" for name in results]
     if commands:
         fields["command"], initial = len(commands), initializer(a["initial"] for a in commands)
@@ -140,8 +144,9 @@ def render(tape: ExportTape, about: Description) -> bytes:
         mark=MARK.decode(),
         version=__version__,
         rate=about["rate"],
+        further=", POLICY_BEYOND_LIMIT = 3" if beyond else "",
         arguments=", ".join(sizes),
-        manual="\n".join(f" * {line}".rstrip() for line in _manual(about, sizes)),
+        manual="\n".join(f" * {line}".rstrip() for line in _manual(about, sizes, bool(beyond))),
         macros="\n".join(_macros(about["rate"], {name: ports[name] for name in sizes})),
         fields="".join(f"    double {name}[{size}];\n" for name, size in fields.items()),
         signature=",\n    ".join(["int policy_step(policy_state *state", *parameters]) + ")",
@@ -172,7 +177,7 @@ def _macros(rate: float, ports: Mapping[str, Port]) -> Iterator[str]:
             yield f"#define POLICY_{name.upper()}_{key.upper()} {{{texts}}}"
 
 
-def _manual(about: Description, shown: Mapping[str, int]) -> Iterator[str]:
+def _manual(about: Description, shown: Mapping[str, int], limited: bool) -> Iterator[str]:
     for name in shown:
         port = about["inputs"].get(name) or about["outputs"][name]
         yield from textwrap.wrap(f"{name}: {port['meaning']}", 96)
@@ -182,9 +187,16 @@ def _manual(about: Description, shown: Mapping[str, int]) -> Iterator[str]:
             label = f"  [{k}] {quoted(entry)}" + f" in {quoted(unit)}" * bool(unit)
             yield ", ".join([label, *notes])
         yield ""
-    yield from textwrap.wrap(_STATUS + (_SAFE if "command" in shown else _UNKNOWN_SAFE), 96)
-    yield from ("", "Not included:")
-    for sentence in about["left_out"]:
+    safe = _SAFE if "command" in shown else _UNKNOWN_SAFE
+    yield from textwrap.wrap(_STATUS + _BEYOND * limited + safe, 96)
+    if "rules" in about:
+        yield from _listed("Included:", about["rules"])
+    yield from _listed("Not included:", about["left_out"])
+
+
+def _listed(heading: str, sentences: list[str]) -> Iterator[str]:
+    yield from ("", heading)
+    for sentence in sentences:
         yield from textwrap.wrap(
             quoted(sentence)[1:-1], 96, initial_indent="  - ", subsequent_indent="    "
         )

@@ -12,6 +12,7 @@ from sim2real.base import storage
 from sim2real.env import Action, Env
 from sim2real.env.control_step import ControlStep
 from sim2real.env.memory import needed_by
+from sim2real.env.rules import Rules, bare_entries
 from sim2real.graph import Graph
 from sim2real.policies import Interface
 
@@ -27,8 +28,9 @@ class DeploymentSpec:
     """The parts of an env that an exported control step needs.
 
     Attributes:
-        readings: The unit of each measured state that the observation needs, by name.
-        derived: The reading that each velocity in the observation is filtered from.
+        readings: The unit of each measured state that the observation needs, by name, and then of
+            any that only the rules need.
+        derived: The reading that each velocity among those is filtered from.
         lag: The time constant of the velocity filter in s.
         readings_per_step: The readings in one control step.
         inputs: The unit of each input, by name.
@@ -36,6 +38,7 @@ class DeploymentSpec:
         actions: The actions, with their limits.
         rate: That of the control steps in Hz.
         memory: The graphs `memory` and `memory start` of what the observation needs, if anything.
+        rules: The soft walls and the state limits.
     """
 
     readings: Mapping[str, str]
@@ -47,16 +50,19 @@ class DeploymentSpec:
     actions: tuple[Action, ...]
     rate: float
     memory: Mapping[str, Graph] = field(default_factory=dict)
+    rules: Rules = field(default_factory=Rules)
 
     @classmethod
     def of(cls, env: Env) -> DeploymentSpec:
         """That of `env`."""
         graphs = needed_by(env.graphs, "observation")
         read = {name for graph in graphs.values() for name in graph.reads}
-        derived = {name: source for name, source in env.derived.items() if name in read}
+        ruled, source = env.rules.signals, env.derived
+        # Those of the observation come first, so that a new rule moves none of them.
+        needed = ({source.get(name, name) for name in names} for names in (read, ruled))
         return cls(
-            readings={s.name: s.unit for s in env.measured if s.name in {*read, *derived.values()}},
-            derived=derived,
+            readings={s.name: s.unit for names in needed for s in env.measured if s.name in names},
+            derived={name: of for name, of in source.items() if name in read | ruled},
             lag=float(env.velocity_filter),
             readings_per_step=env.readings_per_step,
             inputs={each.name: each.unit for each in env.inputs},
@@ -64,6 +70,7 @@ class DeploymentSpec:
             actions=tuple(env.actions),
             rate=float(env.rate),
             memory=graphs,
+            rules=env.rules,
         )
 
     @property
@@ -76,7 +83,11 @@ class DeploymentSpec:
         """The env's control step, without its reward and its failure test."""
         rates = {source: rate for rate, source in self.derived.items()}
         dt, graphs = 1 / self.rate, {"observation": self.observation, **self.memory}
-        return ControlStep(self.actions, dt, dt / self.readings_per_step, rates, graphs)
+        return ControlStep(self.actions, dt, dt / self.readings_per_step, rates, graphs, self.rules)
+
+    def applied(self, raw: bool) -> Rules:
+        """The rules of an export. Unless it is `raw`, it sees only bare entries of observations."""
+        return self.rules if raw else self.rules.reading(bare_entries(self.observation))
 
     @property
     def observation_units(self) -> list[str]:
@@ -99,11 +110,12 @@ class DeploymentSpec:
         ]
         graph = storage.to_json(self.observation.to_json(), None)
         memory = {role: storage.to_json(each.to_json(), None) for role, each in self.memory.items()}
-        stored = {key: value for key, value in vars(self).items() if key != "memory"}
+        stored = {key: value for key, value in vars(self).items() if key not in ("memory", "rules")}
         return (
             stored
             | {"observation": graph, "actions": actions}
             | ({"memory": memory} if memory else {})
+            | ({"rules": self.rules.to_json()} if self.rules else {})
         )
 
     @classmethod
@@ -115,4 +127,5 @@ class DeploymentSpec:
         )
         graph = Graph.from_json(json.loads(data["observation"]))
         memory = {k: Graph.from_json(json.loads(v)) for k, v in data.get("memory", {}).items()}
-        return cls(**{**data, "observation": graph, "actions": actions, "memory": memory})
+        parsed = {"observation": graph, "actions": actions, "memory": memory}
+        return cls(**{**data, **parsed, "rules": Rules.from_json(data.get("rules"))})

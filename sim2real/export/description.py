@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import inf
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from sim2real.env import Action
 from sim2real.export.deployment import DeploymentSpec
@@ -16,7 +16,7 @@ class Port(TypedDict, total=False):
     size: int
     meaning: str
     names: list[str]
-    """Those of its entries. The state has none."""
+    """Those of its entries. The state and `beyond` have none."""
     units: list[str]
     rows: int
     """For the readings: how many rows of them one step takes."""
@@ -36,6 +36,8 @@ class Description(TypedDict):
     """Control steps per second, in Hz."""
     inputs: dict[str, Port]
     outputs: dict[str, Port]
+    rules: NotRequired[list[str]]
+    """A sentence for each soft wall and state limit that the file applies, if it applies any."""
     left_out: list[str]
     """Sentences on what the caller has to do."""
 
@@ -63,6 +65,11 @@ def _known_ports(interface: Interface, spec: DeploymentSpec | None) -> dict[str,
         | {"limits": limits},
         "state": {"meaning": "Zeros at the start of an episode, and then the last next_state."},
         "next_state": {"meaning": "The state for the next step."},
+        "beyond": {
+            "meaning": "1 once a state limit has been left, and else 0. End the episode then. "
+            'Meanwhile command is the safe one; where that is "hold" or "stop" it is the last '
+            'one, and for "stop" you must stop the robot yourself.'
+        },
     }
     if spec is None:
         return known
@@ -72,10 +79,11 @@ def _known_ports(interface: Interface, spec: DeploymentSpec | None) -> dict[str,
             f"The {rows} rows of readings taken at {rows * spec.rate:g} Hz since the last step, "
             "one after another and oldest first. In the first step, repeat the present row."
         )
+    applied = "any walls, increments" if spec.rules.walls else "increments"
     return known | {
         "readings": _named(meaning, spec.readings) | {"rows": rows},
         "inputs": _named("The known values of this step, such as a goal.", spec.inputs),
-        "command": _named("What to send: the action after increments and slew limits.", actions)
+        "command": _named(f"What to send: the action after {applied} and slew limits.", actions)
         | {"limits": [_limits(action) | _levels(action.choices) for action in spec.actions]},
     }
 
@@ -95,6 +103,17 @@ def _limits(action: Action) -> dict[str, Any]:
         key: value if isinstance(value, str) else None if value in (None, inf) else float(value)
         for key, value in values.items()
     }
+
+
+def unapplied(spec: DeploymentSpec, raw: bool) -> str | None:
+    """What to say of the rules that an export cannot apply, if there are any."""
+    if not (hidden := spec.rules.signals - spec.applied(raw).signals):
+        return None
+    return (
+        f"The observation does not hold {', '.join(sorted(hidden))}, so this file lacks rules that "
+        "the policy was trained under. Export with --raw, or apply them yourself: "
+        + " ".join(spec.rules.reading(hidden).sentences())
+    )
 
 
 def left_out(spec: DeploymentSpec | None, raw: bool, format: str) -> list[str]:
@@ -120,6 +139,14 @@ def left_out(spec: DeploymentSpec | None, raw: bool, format: str) -> list[str]:
             )
     if format == "onnx":
         sentences.append("Nothing guards against NaN: check that inputs and outputs are finite.")
+    if spec and spec.rules:
+        return [
+            *filter(None, [unapplied(spec, raw)]),
+            *sentences,
+            "Timing, calibration, the env's failure test and the safe command at the end of an "
+            "episode are left to the caller. So is any change to the walls and state limits since "
+            "training began.",
+        ]
     return [
         *sentences,
         "Timing, calibration, walls and limits on states, the env's failure test and the safe "

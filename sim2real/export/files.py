@@ -1,5 +1,6 @@
 """Writing a policy in a format."""
 
+import logging
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ from sim2real.base import outputs, storage
 from sim2real.errors import require, unknown
 from sim2real.export import c_file, onnx_model
 from sim2real.export.deployment import DeploymentSpec
-from sim2real.export.description import Description, left_out, ports
+from sim2real.export.description import Description, left_out, ports, unapplied
 from sim2real.export.precision import fits_single, keep_single_within
 from sim2real.export.step import record_step
 from sim2real.export.tape import Language
@@ -56,7 +57,13 @@ def write_policy(
         outputs=outputs,
         left_out=left_out(spec, raw, format),
     )
+    if spec and (rules := spec.applied(raw)):
+        about["rules"] = rules.sentences()
+    if format == "c":
+        outputs.pop("beyond", None)  # it is the status of `policy_step`, and no argument
     storage.write_bytes(file, FORMATS[format].render(tape, about))
+    if spec and (warning := unapplied(spec, raw)):
+        logging.getLogger("sim2real").warning(f"{file}: {warning}")
     return {"file": str(file), **about}
 
 

@@ -34,4 +34,5 @@ def keep_single_within(tape: ExportTape, interface: Interface) -> None:
         np.where(low < np.array(interface.low), np.nextafter(low, high), low),
         np.where(high > np.array(interface.high), np.nextafter(high, low), high),
     )
-    tape.outputs |= {k: clip(x, *inner) for k, x in tape.outputs.items() if k != "next_state"}
+    sent = [name for name in ("action", "command") if name in tape.outputs]
+    tape.outputs |= {name: clip(tape.outputs[name], *inner) for name in sent}

@@ -1,7 +1,6 @@
 """Short simulations that tell whether a study is worth running."""
 
-from collections.abc import Iterator
-from copy import copy
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import TypedDict
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from sim2real.domain import Space
 from sim2real.domain.space import Array
 from sim2real.env import Env
+from sim2real.env.rules import Rules
 from sim2real.env.truth import TRUE
 from sim2real.errors import InputError
 from sim2real.graph import Graph
@@ -18,12 +18,14 @@ from sim2real.policies import Formula, Policy
 from sim2real.policies.chirp import chirp, random_steps
 from sim2real.simulators import Simulator
 from sim2real.targets import HeldOut, play
-from sim2real.targets.control_loop import after_steps
+from sim2real.targets.control_loop import after_steps, at_rest
+from sim2real.targets.plants import own_plant
 
 SECONDS = 2.0
 """An effect is measured over so long. Much later, chaos would make any effect look large."""
 
 STARTS = 4
+CHECKED_STARTS = 100
 MOST_CORNERS = 128
 
 DEAD = 1e-3
@@ -55,9 +57,44 @@ class RangeCheck(TypedDict):
     """A sentence for each trouble."""
 
 
+def check_start(env: Env) -> None:
+    """Refuse an env whose nominal robot can start beyond a state limit, sensor errors aside."""
+    if not env.rules.limits:
+        return
+    plant, names = own_plant(env, env.nominal), [state.name for state in env.states]
+    for row in env.draw_starts(CHECKED_STARTS, 0).tolist():
+        state = dict(zip(names, row, strict=True))
+        state |= taken if isinstance(taken := plant.reset(dict(state)), Mapping) else {}
+        signals = at_rest(env, [state[each.name] for each in env.measured])
+        if name := env.rules.first_beyond(signals):
+            low, high = env.rules.limits[name]
+            raise InputError(
+                f"an episode can start at {name} = {signals[name]:.4g}, beyond its limits of "
+                f"{low:g} to {high:g}, and would fail at once. Move the start within them, or "
+                "widen them in the env's Hardware or under [safety] limits."
+            )
+
+
+def early_end_caution(env: Env) -> str | None:
+    """A warning if leaving a state limit earns more than the nominal robot does near its start."""
+    if not env.rules.limits:
+        return None
+    brief = Rules(env.rules.walls).imposed_on(env.without_twin())
+    vars(brief).update(steps=min(env.steps, 25))
+    episodes = (play(HeldOut(), brief, random_steps(brief, 0.3, k), k, k) for k in range(3))
+    rewards = np.concatenate([episode.columns["reward"][:-1] for episode in episodes])
+    if not len(rewards) or rewards.mean() >= env.failure_reward:
+        return None
+    return (
+        f"Near the start a step earns about {rewards.mean():.2g}, and each step after a state "
+        f"limit has ended the episode earns {env.failure_reward:g}. So a learner may drive into "
+        "the limits on purpose. Set the env's failure_reward below its rewards."
+    )
+
+
 def check_task(env: Env) -> None:
     """Refuse a reward or an observation that is not finite in each of a few brief episodes."""
-    brief = copy(env.without_twin())
+    brief = Rules().imposed_on(env.without_twin())
     silent = {"reward": Graph((("constant", 0.0),), {"reward": 0})}
     steps = min(env.steps, 25)
     vars(brief).update(graphs={**env.graphs, **silent}, truths=env.truths, steps=steps)
@@ -88,6 +125,7 @@ def check_task(env: Env) -> None:
 def check_ranges(simulator: Simulator, space: Space) -> RangeCheck:
     """Probe each parameter's effect, and the corners of the ranges."""
     warnings, parameters = simulator.env.physics.cautions(simulator.env, space), {}
+    warnings += filter(None, [early_end_caution(simulator.env)])
     for each, effect in zip(space, effects(simulator, space), strict=True):
         size = None if np.isnan(effect) else float(effect)
         parameters[each.name] = Effect(effect=size, low=each.low, high=each.high, unit=each.unit)

@@ -42,7 +42,8 @@ class Manifest(TypedDict, total=False):
     base_from_run: str
     """The same folder relative to the run, which finds it after both have moved."""
     identity: dict[str, Any]
-    """The settings that must stay the same on resuming, by dotted key."""
+    """The settings that must stay the same on resuming, by dotted key. `rules` has the `walls` and
+    state `limits` that the run began with, if any. Its simulator, twin and exports keep them."""
     env: dict[str, Any]
     """A digest of each part of the env. These must stay the same too."""
     engine: Engine | None
@@ -53,7 +54,7 @@ class Manifest(TypedDict, total=False):
     nominal: dict[str, float]
     """The nominal value of each uncertain parameter, in its own unit."""
     wiring: dict[str, Any]
-    """What an export needs of the env: its readings, inputs, observation and actions."""
+    """What an export needs of the env: its readings, inputs, observation, actions and rules."""
     scene: dict[str, Any]
     """What plots need of the env: the `units` of its signals, and any `drawing` or MJCF `model`."""
     versions: list[dict[str, str]]

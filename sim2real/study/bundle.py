@@ -16,6 +16,7 @@ from sim2real.base.options import parse
 from sim2real.cluster import WorkerContext
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.folders import find_env
+from sim2real.env.rules import Rules
 from sim2real.errors import ClusterError, InputError, require
 from sim2real.runs.folder import MANIFEST
 from sim2real.simulators import simulator_for
@@ -48,6 +49,8 @@ class StudyBundle:
     """Objects from Python. A target that may be a robot is never among them."""
     fingerprint: Mapping[str, str]
     engine: str | None
+    rules: Rules
+    """Those of the run, which the env's files and the table may no longer have."""
 
     @classmethod
     def of(cls, study: ResolvedStudy, engine: str | None) -> StudyBundle:
@@ -72,7 +75,7 @@ class StudyBundle:
         contents = {_without_root(file): storage.read_bytes(file) for file in sorted(files)}
         given = {"learner": study.given.get("learner")}
         given["target"] = study.target if is_twin(study.target) else None
-        return cls(study.table, paths, contents, given, study.fingerprint, engine)
+        return cls(study.table, paths, contents, given, study.fingerprint, engine, study.env.rules)
 
     def open(self, threads: int) -> WorkerContext:
         """Load the study on a worker. Raises a `ClusterError` if its env differs from ours."""
@@ -80,7 +83,7 @@ class StudyBundle:
         table = merge(self.table, {key: root / path for key, path in self.paths.items()})
         with _loading():
             file = parse(StudyFile, table)
-            env = env_of(file)
+            env = self.rules.imposed_on(env_of(file))
             learner = self.given["learner"] or choose("learner", file.learner, root).instance
         found = fingerprint(env)
         if parts := [key for key, digest in self.fingerprint.items() if found.get(key) != digest]:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from sim2real.base import storage
 from sim2real.cluster import WorkerContext
-from sim2real.errors import ClusterError, InputError, StorageError, explained
+from sim2real.errors import ClusterError, InputError, StorageError, explained, require
 from sim2real.runs.damage import PRIOR_FILE, RunSnapshot
 from sim2real.runs.folder import MANIFEST, PROGRESS, check_resumable, lock_folder, read_progress
 from sim2real.runs.journal import read_records
@@ -63,6 +63,10 @@ class ComparisonJob:
         except InputError:
             return  # `prepare` raises it again, as this job's result
         try:
+            require(
+                self._study.env.rules == self.shared.env.rules,
+                f"{self.folder} began under other walls or state limits than the comparison.",
+            )
             check_resumable(self.folder, manifest)
         except InputError as error:
             raise InputError(

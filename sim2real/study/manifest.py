@@ -45,6 +45,7 @@ def make_manifest(
     prior = digest(study.inferred_prior.samples.values) if study.inferred_prior else None
     identity = {"command": command, "seed": file.seed, "parameters": space.names, "prior": prior}
     identity |= extra or {}
+    identity |= {"rules": study.env.rules.to_json()} if study.env.rules else {}
     identity |= {f"parameters.{name}": table for name, table in resolved["parameters"].items()}
     for role, part in study.parts.items():
         resolved[role] |= {"name": part.name, part.name: part.options}

@@ -5,20 +5,23 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sim2real.base import storage
 from sim2real.base.options import former_values, parse
 from sim2real.domain import Range, Space, Uniform
 from sim2real.env import Env, load_env
 from sim2real.env.fingerprint import fingerprint
 from sim2real.env.hardware import check_limits
+from sim2real.env.rules import Rules
 from sim2real.errors import located, require, unknown
 from sim2real.lab.lab import ChecksStudy, IgnoresKeys
 from sim2real.methods import NPDR, Method
 from sim2real.methods.npdr import InferenceLoop
-from sim2real.preflight.probes import check_task
+from sim2real.preflight.probes import check_start, check_task
 from sim2real.runs import open_run
 from sim2real.runs.damage import PRIOR_FILE
 from sim2real.runs.folder import MANIFEST, read_manifest
@@ -39,10 +42,13 @@ ROLES = ("method", "learner", "target")
 
 
 def env_of(file: StudyFile, base: Path = Path()) -> Env:
-    """The env as the study uses it, with the levels that it gives to actions."""
+    """The env as the study uses it, with the levels that it gives to actions, and its limits."""
     env, levels = load_env(file.env, base), {k: each.levels for k, each in file.actions.items()}
     with located("actions"):
-        return env.discretised(levels) if levels else env
+        env = env.discretised(levels) if levels else env
+    with located("safety.limits"):
+        check_limits(limits := file.safety.limits, env)
+    return Rules.of(env.hardware, limits).imposed_on(env) if limits else env
 
 
 class ResolvedStudy:
@@ -91,8 +97,6 @@ class ResolvedStudy:
         self.parts["learner"].check_env(self.env)
         with located("simulator.engine"):
             check_wanted(self.env, file.simulator.engine)
-        with located("safety.limits"):
-            check_limits(file.safety.limits, self.env)
         measured = [state.name for state in self.env.measured]
         for name in file.safety.jumps:
             require(name in measured, f"safety.jumps: {unknown('measured state', name, measured)}")
@@ -111,8 +115,10 @@ class ResolvedStudy:
         """The study with which the run in `folder` goes on, or this one if there is none.
 
         An option that is newer than the run takes its `Formerly` value, and stays out of the run's
-        manifest. If the study sets it to another value, a warning says so.
+        manifest. If the study sets it to another value, a warning says so. The run also keeps its
+        rules, as by `under_rules_of`.
         """
+        study = self.under_rules_of(folder)
         began = read_manifest(folder)["study"] if (folder / MANIFEST).is_file() else {}
         parts, overrides = dict(self.parts), {}
         for role, part in self.parts.items():
@@ -132,11 +138,34 @@ class ResolvedStudy:
                 instance = part.instance.model_copy(update=values)
                 parts[role] = replace(part, instance=instance, options=options)
         if not overrides:
-            return self
-        given, loaded = {k: parts[k].instance for k in self.given}, (self.env, self.fingerprint)
+            return study
+        given, loaded = {k: parts[k].instance for k in self.given}, (study.env, self.fingerprint)
         return ResolvedStudy(
             merge(self.table, overrides), self.base, given, loaded, parts, self.guard
         )
+
+    def under_rules_of(self, folder: Path) -> ResolvedStudy:
+        """The study whose env has the walls and state limits with which the run in `folder` began.
+
+        They hold in simulation, on the twin and in exports. A robot gets the present ones, and a
+        warning says if they differ. A run that has no step yet, or another env, changes nothing.
+        """
+        if not ((folder / MANIFEST).is_file() and (folder / "journal").is_dir()):
+            return self
+        manifest = read_manifest(folder)
+        with storage.reading(folder / MANIFEST):
+            rules = Rules.from_json(manifest["identity"].get("rules"))
+        if rules == self.env.rules or storage.differing(manifest["env"], self.fingerprint):
+            return self
+        if manifest.get("command") != "identify":  # which only replays
+            logging.getLogger("sim2real").warning(
+                f"{folder} began with {'other' if rules else 'no'} walls or state limits in "
+                "simulation, and its simulator, twin and exports stay so. A robot gets the present "
+                "ones. To train under those, choose a new folder with --out."
+            )
+        study = copy(self)
+        study.env = rules.imposed_on(self.env)
+        return study
 
     @property
     def baseline(self) -> bool:
@@ -194,9 +223,10 @@ class ResolvedStudy:
         self.check_target()
 
     def check_env(self) -> None:
-        """Raise an `InputError` if the task is broken, or the method cannot replay in this env."""
+        """Raise an `InputError` if the task or the start is broken, or the method cannot replay."""
         if isinstance(self.method, InferenceLoop):
             self.env.physics.check_replay()
+        check_start(self.env)
         check_task(self.env)
 
     def check_sources(self, folder: Path | None = None) -> None:

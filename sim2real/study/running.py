@@ -11,6 +11,7 @@ from sim2real.errors import Waiting
 from sim2real.lab import verdict
 from sim2real.lab.context import RunContext
 from sim2real.methods import Lab
+from sim2real.preflight.probes import early_end_caution
 from sim2real.runs.folder import lock_folder
 from sim2real.runs.journal import Journal
 from sim2real.runs.progress import Progress
@@ -55,6 +56,7 @@ def run_method(
                 lab.warn(f"{study.parts['method'].name} makes no use of `{key}`.")
         context.progress.warn(*study.env.physics.cautions(study.env, study.space))
         context.progress.warn(engine.warning, now=True)
+        context.progress.warn(early_end_caution(study.env), now=True)
         if study.total_episodes:
             context.progress.warn(caution(study.scoring()))
         answer = verdict.final_answer(study.method, lab)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from math import isfinite, nan
 from typing import Any, Protocol, TypeAlias
@@ -10,7 +11,8 @@ import numpy as np
 
 from sim2real.domain.space import Array
 from sim2real.env import Env
-from sim2real.env.control_step import DIVERGED, FAILED, ControlStep, EpisodeState
+from sim2real.env.control_step import DIVERGED, EARLIER, FAILED, ControlStep, EpisodeState
+from sim2real.env.rules import Rules
 from sim2real.env.truth import TERM, TRUE
 from sim2real.episodes import Episode, Outcome
 from sim2real.errors import InputError
@@ -24,7 +26,10 @@ _WATCHED = -1
 
 
 class Controlled(Protocol):
-    """A robot as the control loop sees it. It turns its readings into signals with a `Filter`."""
+    """A robot as the control loop sees it. It turns its readings into signals with a `Filter`.
+
+    It applies its own `Walls` and state limits, since a real robot's may be newer than its run's.
+    """
 
     signals: Values
     """As they are now. Further entries, such as a time, become columns of the episode."""
@@ -117,7 +122,7 @@ def _on_floats(env: Env) -> list[Function]:
     `_WATCHED`. They give the commands; the status, the reward and its terms; the observation; the
     first memory; and the next.
     """
-    step, tape = ControlStep.of(env), Tape()
+    step, tape = replace(ControlStep.of(env), rules=Rules()), Tape()
     tape.limit = sys.maxsize  # each of the env's graphs has kept to the limit by itself
     values = {name: tape.add("read", name) for name in (*env.signals, *env.drives, *env.remembered)}
     truth = {TRUE + name: tape.add("read", TRUE + name) for name in env.truths}
@@ -158,6 +163,29 @@ class Filter:
         series = zip(self._names, zip(*readings))  # noqa: B905 (`strict` adds half to the time)
         self._step.sense(signals, before, series, dt, self._lag)
         return signals
+
+
+class Walls:
+    """The control step's `push_back` under these `rules`, in plain Python for speed."""
+
+    def __init__(self, env: Env, rules: Rules) -> None:
+        self._step, tape = replace(ControlStep.of(env), rules=rules), Tape()
+        tape.limit, self._names = sys.maxsize, [action.name for action in env.actions]
+        read = (*env.signals, *self._names, *(EARLIER + wall.state for wall in rules.walls))
+        asked = {name: tape.add("read", k) for k, name in enumerate(self._names)}
+        sent, count = self._step.push_back({name: tape.add("read", name) for name in read}, asked)
+        self._function = scalar(tape.graph({**sent, EARLIER: count}))
+
+    def __call__(
+        self, commands: Values, in_force: Values, signals: Values, earlier: Values
+    ) -> tuple[Values, int]:
+        """The commands to send, and how many walls have acted. `earlier` is a step ago."""
+        if not self._step.rules.walls:
+            return commands, 0
+        values: dict[Any, float] = signals | in_force | self._step.positions(earlier)
+        values.update(enumerate(commands[name] for name in self._names))
+        *sent, count = self._function(values)
+        return dict(zip(self._names, sent, strict=True)), int(count)
 
 
 def tabulated(rows: Sequence[Values]) -> dict[str, Array]:

@@ -1,5 +1,7 @@
 """A registered Gymnasium env as a target, whatever kind of env the study simulates."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import isclose
 from typing import Annotated, Any, cast
@@ -12,17 +14,20 @@ from sim2real.domain.space import Array
 from sim2real.env import Env, Gym, Twin
 from sim2real.env.control_step import ControlStep
 from sim2real.env.gym import attributes
+from sim2real.env.rules import Rules, bare_entries
 from sim2real.episodes import Episode
 from sim2real.errors import require
 from sim2real.policies import Policy
-from sim2real.targets.held_out import HeldOut
+from sim2real.targets.control_loop import Values, Walls, run_episode
+from sim2real.targets.held_out import HeldOut, TwinRobot
 
 
 class Gymnasium(Options):
     """A registered Gymnasium env, with its own observation, reward and end.
 
     The study's env may be of any kind. The policy gets the target's observation as it is, so both
-    need the same entries in the same order.
+    need the same entries in the same order. The study's walls and state limits act on each signal
+    that the target has under the same name, or that is a bare entry of the observation.
     """
 
     id: str
@@ -69,6 +74,11 @@ class Gymnasium(Options):
                 "Give them the same rate.",
             )
         HeldOut().check(theirs)
+        if hidden := env.rules.signals - _their_names(env, theirs).keys():
+            logging.getLogger("sim2real").warning(
+                f"{self.id} does not show {', '.join(sorted(hidden))}, so walls and state limits "
+                "on that act in simulation only."
+            )
 
     def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
         """Run one episode of at most `env.steps` steps. Its score is the target's own return.
@@ -87,15 +97,19 @@ class Gymnasium(Options):
             InputError: The policy's action has the wrong shape, or the Gymnasium env fails.
         """
         theirs = self._build(env)
-        limited = _LimitedPolicy(env, theirs, policy, self.rescale)
-        episode = HeldOut().episode(theirs, limited, inputs[:, :0], seed)
+        shown = _their_names(env, theirs)
+        rules = env.rules.reading(shown)
+        limits = Rules(limits={shown[name]: ends for name, ends in rules.limits.items()})
+        twin = TwinRobot(theirs, HeldOut().values(theirs), seed, rules=limits)
+
+        def signals() -> Values:
+            return {name: twin.signals[shown[name]] for name in rules.signals}
+
+        limited = _LimitedPolicy(env, theirs, policy, self.rescale, Walls(env, rules), signals)
+        episode = run_episode(theirs, twin, limited, inputs[:, :0])
         found = dict(episode.columns)
         rows = len(found["time"])
-        # An entry of the observation that is a bare signal or input tells its value.
-        graph = env.graphs["observation"]
-        for entry, node in zip(theirs.observations, graph.outputs.values(), strict=True):
-            if graph.nodes[node][0] == "read":
-                found[graph.nodes[node][1]] = episode.columns[entry]
+        found |= {name: episode.columns[column] for name, column in shown.items()}
         sent = np.vstack([*limited.sent[: rows - 1], np.full(len(env.actions), np.nan)])
         found |= {action.name: sent[:, k] for k, action in enumerate(env.actions)}
         names = ["time", *env.signals, *env.drives, "reward"]
@@ -117,15 +131,26 @@ class Gymnasium(Options):
         return gym.env(rate=env.rate, steps=env.steps, twin=Twin(self.parameters))
 
 
+def _their_names(ours: Env, theirs: Env) -> dict[str, str]:
+    """The target's name for each of our signals that it has, and for each bare entry."""
+    bare = bare_entries(ours.graphs["observation"])
+    same = {name: name for name in ours.signals if name in theirs.signals}
+    return same | {name: theirs.observations[k] for name, k in bare.items()}
+
+
 @dataclass(eq=False)
 class _LimitedPolicy:
-    """The policy with the limits of the study's actions applied. `sent` collects its commands."""
+    """The policy behind the study's action limits and walls. `sent` collects its commands."""
 
     ours: Env
     theirs: Env
     policy: Policy
     rescale: bool
+    walls: Walls
+    signals: Callable[[], Values]
+    """Gives those that the walls read."""
     sent: list[Array] = field(default_factory=list)
+    _earlier: Values | None = None
 
     def reset(self) -> None:
         self.policy.reset()
@@ -134,9 +159,12 @@ class _LimitedPolicy:
         actions, request = self.ours.actions, np.asarray(self.policy(observation), float)
         if request.shape != (len(actions),):
             return request  # the control loop says what is wrong with it
-        last = self.sent[-1] if self.sent else [action.initial for action in actions]
-        values = dict(zip(self.ours.drives, last, strict=False))
-        self.sent.append(np.array([*ControlStep.of(self.ours).act(values, list(request)).values()]))
+        last = self.sent[-1] if self.sent else [action.initial or 0.0 for action in actions]
+        in_force, now = dict(zip(self.ours.drives, last, strict=False)), self.signals()
+        asked = ControlStep.of(self.ours).act(in_force, list(request))
+        commands, _ = self.walls(asked, in_force, now, self._earlier or now)
+        self._earlier = now
+        self.sent.append(np.array([*commands.values()]))
         if not self.rescale:
             return self.sent[-1]
         pairs = zip(self.sent[-1], actions, self.theirs.actions, strict=True)

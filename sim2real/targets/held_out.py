@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -17,11 +18,12 @@ from sim2real.env import signal_path as path
 from sim2real.env.declarations import ends
 from sim2real.env.folders import located_errors
 from sim2real.env.patterns import select
+from sim2real.env.rules import Rules
 from sim2real.env.truth import TRUE
 from sim2real.episodes import Episode
 from sim2real.errors import InputError
 from sim2real.policies import Policy
-from sim2real.targets.control_loop import Filter, Values, at_rest, run_episode
+from sim2real.targets.control_loop import Filter, Values, Walls, at_rest, run_episode
 from sim2real.targets.plants import EndStops, Stops, detailed, own_plant
 
 
@@ -53,7 +55,7 @@ class HeldOut(Options):
             twin.advance(twin.commands, {each.name: ends(each.value)[0] for each in env.inputs})
 
     def episode(self, env: Env, policy: Policy, inputs: Array, seed: int) -> Episode:
-        """Run one episode on the twin.
+        """Run one episode on the twin, under the env's walls and state limits.
 
         Args:
             env: The study's env.
@@ -64,7 +66,10 @@ class HeldOut(Options):
         Raises:
             InputError: The policy's action has the wrong shape, or the twin's plant fails.
         """
-        return run_episode(env, TwinRobot(env, self.values(env), seed), policy, inputs)
+        twin = TwinRobot(env, self.values(env), seed, rules=env.rules)
+        episode = run_episode(env, twin, policy, inputs)
+        limit = episode.outcome == "failed" and env.rules.first_beyond(twin.signals)
+        return replace(episode, notes={"limit": limit}) if limit else episode
 
     def values(self, env: Env) -> dict[str, float]:
         """All parameters of the twin by name: the hidden ones, and the rest nominal.
@@ -84,22 +89,33 @@ class HeldOut(Options):
 
 
 class TwinRobot:
-    """A `SimulatedDevice` with these arguments, as the `Controlled` robot of the control loop."""
+    """A `SimulatedDevice` with these arguments, as the `Controlled` robot of the control loop.
+
+    Without `rules` it stands for a bare robot, which has no soft wall and no state limit.
+    """
 
     def __init__(
-        self, env: Env, values: Mapping[str, float], seed: int, stops: Stops | None = None
+        self,
+        env: Env,
+        values: Mapping[str, float],
+        seed: int,
+        stops: Stops | None = None,
+        rules: Rules | None = None,
     ) -> None:
+        self._rules = rules or Rules()
+        self._walls = Walls(env, self._rules)
         self._dt, self._filter = env.dt, Filter(env, values["velocity_filter"])
         self._device = SimulatedDevice(env, values, seed, stops)
-        self.signals = at_rest(env, self._device.reset())
+        self.signals = self._earlier = at_rest(env, self._device.reset())
         self.commands = {action.name: float(action.initial or 0) for action in env.actions}
         self.truth: Values | None = self._device.truth()
 
     def advance(self, commands: Values, inputs: Values) -> bool:
-        readings = self._device.step(commands, inputs).tolist()
+        commands, _ = self._walls(commands, self.commands, self.signals, self._earlier)
+        readings, self._earlier = self._device.step(commands, inputs).tolist(), self.signals
         self.signals = self._filter(self.signals, readings, self._dt / len(readings))
         self.commands, self.truth = commands, self._device.truth()
-        return True
+        return not self._rules.first_beyond(self.signals)
 
 
 class SimulatedDevice:

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from sim2real.env import Env
 from sim2real.env import signal_path as path
-from sim2real.env.control_step import RUNNING, ControlStep, EpisodeState, Named, Readings
+from sim2real.env.control_step import EARLIER, RUNNING, ControlStep, EpisodeState, Named, Readings
 from sim2real.env.truth import TERM, TRUE
 from sim2real.graph.polynomials import normal, uniform
 from sim2real.math import Value, minimum, where
@@ -53,7 +53,8 @@ class KernelWriter:
         signal = code.named("signal", env.signals)
         memory = code.named("memory", env.remembered)
         terms = code.named("term", (TERM + name for name in env.terms))
-        groups = (signal, self.input, self.command, memory, terms)
+        walled = (EARLIER + wall.state for wall in env.rules.walls if self.closed_loop)
+        groups = (signal, self.input, self.command, memory, terms, code.named("wall", walled))
         self.values = Variables({k: slot for group in groups for k, slot in group.data.items()})
         self.privileged = code.named("privileged", env.privileged * (driver == "requests"))
         self.observation = code.named("observation", env.observations)
@@ -145,6 +146,7 @@ class KernelWriter:
                 self.values[name] = value
         self.values.update(self.inputs())
         self.step.remember(self.values, self.truth(), first=True)
+        self.values.update(self.step.positions(self.values))
         self._store_observation(self.step.observe(self.values))
 
     def _take_step(self) -> None:
@@ -157,7 +159,7 @@ class KernelWriter:
         if self.closed_loop:
             self._store_observation(self.step(self, requests))
             return
-        # A replay has no limits, sensors or task. Only a divergence ends it.
+        # A replay has no limits, walls, sensors or task. Only a divergence ends it.
         self.command.update(commands := dict(zip(self.command, requests, strict=True)))
         list(self.advance(commands))
         self.dynamics.refresh()

@@ -129,6 +129,7 @@ class NumpyStepper:
             commands = zip(self._actions, setup.before[0, -1], strict=True)
             first = dict([*self._step.first_signals(reading), *commands]) | dict(self.inputs())
             self._step.remember(first, self.truth(), first=True)
+            first |= self._step.positions(first)
             for name, value in (first | {TERM + name: 0.0 for name in env.terms}).items():
                 self.values[name] = np.where(fresh, value, self.values.get(name, 0.0))
             self.values.update(self.inputs())

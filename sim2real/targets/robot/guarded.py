@@ -6,8 +6,9 @@ from typing import Any
 
 from sim2real.env import Action, Env
 from sim2real.env.declarations import ends
+from sim2real.env.rules import Rules
 from sim2real.errors import InputError, TargetFault
-from sim2real.targets.control_loop import Filter, Values, at_rest, starts_failed
+from sim2real.targets.control_loop import Filter, Values, Walls, at_rest, starts_failed
 from sim2real.targets.robot.adapter import Adapter, Safety
 from sim2real.targets.robot.driver import Driver, DriverSettings, LocalDriver
 from sim2real.targets.robot.guard.client import AdapterRecipe, GuardClient
@@ -24,7 +25,8 @@ class GuardedRobot:
     """A robot that gets only commands within its limits, and in the end the safe action.
 
     Limits, slew limits and increments always hold, and a discrete action is always rounded to a
-    level. Walls and state limits hold only in an episode. It is the `Controlled` robot of the
+    level. Walls and state limits hold only in an episode, and are the present ones of
+    `env.hardware` and `safety`, whatever a run began with. It is the `Controlled` robot of the
     control loop.
 
     `Rig` adds the moves before an episode, and documents the attributes.
@@ -41,9 +43,9 @@ class GuardedRobot:
             else LocalDriver(adapter, settings, watchdog)
         )
         self.link = Link(env, self.driver, safety, watchdog)
-        self._limits = [*env.hardware.limits.items(), *safety.limits.items()]
+        self._rules = Rules.of(env.hardware, safety.limits)
         self._filter = Filter(env, env.nominal["velocity_filter"])
-        self._dt, self._walls = env.dt, env.hardware.walls
+        self._dt, self._walls = env.dt, Walls(env, self._rules)
         self._ranges = [
             (a.name, float(a.low), float(a.high), most_change(a, env.dt)) for a in env.actions
         ]
@@ -103,12 +105,9 @@ class GuardedRobot:
             Whether the signals are still within their limits.
         """
         link, before, sent = self.link, self.signals, {}
-        for wall in self._walls if self.guarded else ():
-            position, levels = before[wall.state], self._actions[wall.action].choices
-            change = position - self._last[wall.state]
-            push = wall.push(position, change, commands[wall.action], levels)
-            if push is not None:
-                commands, self.wall_steps = commands | {wall.action: push}, self.wall_steps + 1
+        if self.guarded:
+            commands, pushes = self._walls(commands, self.commands, before, self._last)
+            self.wall_steps += pushes
         for name, low, high, slew in self._ranges:
             command, last = float(commands[name]), self.commands[name]
             if not isfinite(command):
@@ -126,10 +125,7 @@ class GuardedRobot:
 
     def beyond(self) -> str | None:
         """The name of a signal that is outside its limits, or None."""
-        for name, (low, high) in self._limits:
-            if not low <= self.signals[name] <= high:
-                return name
-        return None
+        return self._rules.first_beyond(self.signals)
 
     def make_safe(self, elsewhere: bool = False) -> None:
         """Send the env's safe action, exempt from slew limits. An error is kept in `unsafe`.
