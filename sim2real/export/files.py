@@ -62,8 +62,11 @@ def write_policy(
     if format == "c":
         outputs.pop("beyond", None)  # it is the status of `policy_step`, and no argument
     storage.write_bytes(file, FORMATS[format].render(tape, about))
-    if spec and (warning := unapplied(spec, raw)):
-        logging.getLogger("sim2real").warning(f"{file}: {warning}")
+    if spec and unapplied(spec, raw):
+        logging.getLogger("sim2real").warning(
+            f"{file} lacks walls or state limits that the policy was trained under, and lists "
+            "them as left out. Export with --raw to have them."
+        )
     return {"file": str(file), **about}
 
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sim2real.base import storage
 from sim2real.base.options import former_values, parse
 from sim2real.domain import Range, Space, Uniform
 from sim2real.env import Env, load_env
@@ -31,6 +30,7 @@ from sim2real.study.components import BUNDLED, Component, choose, wrap
 from sim2real.study.file import locate, matches, merge
 from sim2real.study.priors import InferredPrior
 from sim2real.study.ranges import read_ranges
+from sim2real.study.rules import rules_for
 from sim2real.study.schema import MAX_EPISODES, StudyFile
 from sim2real.targets import HeldOut, kinds
 from sim2real.targets.robot.guard.client import AdapterRecipe
@@ -147,22 +147,10 @@ class ResolvedStudy:
     def under_rules_of(self, folder: Path) -> ResolvedStudy:
         """The study whose env has the walls and state limits with which the run in `folder` began.
 
-        They hold in simulation, on the twin and in exports. A robot gets the present ones, and a
-        warning says if they differ. A run that has no step yet, or another env, changes nothing.
+        They hold in simulation, on the twin and in exports. A robot gets the present ones.
         """
-        if not ((folder / MANIFEST).is_file() and (folder / "journal").is_dir()):
+        if (rules := rules_for(folder, self.env.rules, self.fingerprint)) == self.env.rules:
             return self
-        manifest = read_manifest(folder)
-        with storage.reading(folder / MANIFEST):
-            rules = Rules.from_json(manifest["identity"].get("rules"))
-        if rules == self.env.rules or storage.differing(manifest["env"], self.fingerprint):
-            return self
-        if manifest.get("command") != "identify":  # which only replays
-            logging.getLogger("sim2real").warning(
-                f"{folder} began with {'other' if rules else 'no'} walls or state limits in "
-                "simulation, and its simulator, twin and exports stay so. A robot gets the present "
-                "ones. To train under those, choose a new folder with --out."
-            )
         study = copy(self)
         study.env = rules.imposed_on(self.env)
         return study
