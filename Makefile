@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo notebook test lint docs install-check notebook-check lowest-check python313-check benchmarks
+.PHONY: demo notebook test lint docs install-check notebook-check lowest-check python313-check lerobot-check benchmarks
 
 demo: .venv/runtime
 	$(BIN)/sim2real run furuta/bayrn
@@ -39,11 +39,15 @@ lowest-check: .venv/installed
 python313-check: .venv/installed
 	bash .ci/versions python313
 
+# The tests that need LeRobot, on Python 3.12 with conda-forge's CPU build of torch. It needs micromamba.
+lerobot-check: .venv/installed
+	bash .ci/versions lerobot
+
 # One after another, on an otherwise idle machine: about three hours on two cores.
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification summaries calibration design \
-		compiled suites reach walking dqn hardware faults servos one_episode report averaging robots curricula methods workers; do \
+		compiled suites reach walking dqn hardware faults guard servos one_episode report averaging robots curricula methods workers; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 	for which in furuta/bayrn --twins furuta/npdr furuta/simopt; do \
 		$(BIN)/python benchmarks/transfer.py $$which || exit; done
