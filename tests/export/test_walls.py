@@ -12,6 +12,7 @@ from helpers import Script, driven, integrator, linear, mjcf_env
 
 from sim2real import Action, Hardware, State, Wall
 from sim2real.base import storage
+from sim2real.env.rules import Rules
 from sim2real.export import DeploymentSpec
 from sim2real.gym import GymEnv
 from sim2real.policies.chirp import Playback
@@ -95,6 +96,12 @@ def test_robot_twin_kernel_and_export_push_as_calculated_by_hand(case, deploy):
         exported, places = deploy(policy, spec, format, raw), np.cumsum([0, *commands[:-1]])
         assert [exported(readings=[x], observation=[x])["command"][0] for x in places] == commands
         assert "beyond" not in exported.about["outputs"]
+
+
+def test_a_robot_has_the_present_wall_whatever_its_run_began_with():
+    env, policy, commands = by_hand("plain")
+    for begun in (Rules(), Rules((replace(WALL, stiffness=-1),), {"x": (-1, 1)})):
+        assert on_robot(begun.imposed_on(env), policy).columns["u"][:-1].tolist() == commands
 
 
 def test_the_public_push_of_a_wall():
