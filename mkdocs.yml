@@ -52,7 +52,7 @@ nav:
   - Start: [tutorial.md, glossary.md, studies.md]
   - Methods: [comparing.md, randomization.md, bayrn.md, inference.md, simopt.md, curricula.md, learners.md]
   - Simulation: [envs.md, mjcf.md, actuators.md, arms.md, walking.md, engines.md, gymnasium.md]
-  - Robots: [hardware.md, manual-target.md, logs.md, experiments.md, identify.md, other-trainers.md, export.md]
+  - Robots: [hardware.md, lerobot.md, ros2.md, manual-target.md, logs.md, experiments.md, identify.md, other-trainers.md, export.md]
   - Results: [runs.md, plots.md, cluster.md, benchmarks.md]
   - Code: [extending.md, architecture.md]
   - Reference: [reference.md]  # the hook adds the generated pages

@@ -7,6 +7,7 @@ from typing import Any
 from sim2real.base import outputs, storage
 from sim2real.env import load_env
 from sim2real.env.fingerprint import fingerprint
+from sim2real.env.rules import Rules
 from sim2real.episodes import Episode
 from sim2real.errors import InputError, require
 from sim2real.export import DeploymentSpec, write_policy
@@ -47,8 +48,10 @@ def export_policy(
 
     Networks, recurrent networks, an env's controllers, movement primitives and chirps can be
     exported. The file is called once per control step. It gives the `action`, and the `command` to
-    send after increments and slew limits. Timing, calibration, walls and limits on states, the
-    env's failure test and the safe command after an episode are left to you.
+    send after increments, slew limits and the soft walls that the run began with. It tells when
+    one of the run's state limits is left. Without `raw`, it has only the walls and limits on bare
+    entries of the observation, and warns of the others. Timing, calibration, the env's failure test
+    and the safe command after an episode are left to you.
 
     A run stores what an export needs of its env. For an older run, the env is loaded and checked
     against the run's digests. If it is gone or has changed, or if the policy's file is outside its
@@ -63,7 +66,7 @@ def export_policy(
 
     Returns:
         A description of the `file`: its `inputs` and `outputs` with names, units and limits, its
-            `rate` in Hz, its `dtype`, and what is `left_out`.
+            `rate` in Hz, its `dtype`, any `rules` that it applies, and what is `left_out`.
 
     Raises:
         InputError: If there is no such policy, its class is your own or a subclass, the format is
@@ -123,4 +126,4 @@ def _deployment_spec(folder: Path) -> DeploymentSpec:
         not changed,
         f"the env has changed since the run, in: {', '.join(changed)}. Undo the change.",
     )
-    return DeploymentSpec.of(env)
+    return DeploymentSpec.of(Rules().imposed_on(env))  # it was trained under none

@@ -10,7 +10,7 @@ from sim2real.cli import commands
 from sim2real.errors import InputError
 from sim2real.version import __version__
 
-_LOG = "a log, a folder of logs, or a run"
+_LOG = "a log, a bag, a LeRobot data set, a folder of these, or a run"
 _SET = "override a key of the study with TOML or a bare string, as target.episodes=150 (repeatable)"
 
 _SHARED: dict[str, Any] = {
@@ -81,8 +81,8 @@ def parser() -> ArgumentParser:
     add("--out DIR", "write each log's simulated signals as DIR/<the log's stem>.csv")
 
     add = command("logs", commands.logs, "--set")
-    add("file FILE", "a log")
-    add("--study STUDY", "apply this study's env and [logs] table")
+    add("file FILE", "a log, a ROS bag or a LeRobot data set")
+    add("--study STUDY", "read it for this study's env, and print a ready [logs] table")
 
     add = command("export", commands.export)
     add("folder DIR", "a run, or a policy's file")
@@ -116,7 +116,7 @@ def parser() -> ArgumentParser:
 
 
 def _serve_flags(add: Callable[..., None]) -> None:
-    add("--port N", "the port to listen on; 0 takes any free one (default: 9095)", type=int)
+    add("--port N", "the TCP port for quanser; 0 takes any free one (default: 9095)", type=int)
     add("--host ADDRESS", "where to listen (default: 127.0.0.1)")
     add("--rate HZ", "frames a second (default: the env's sensor rate)", type=float)
     add("--frame N", "send only the first N signals (default: all)", type=int)
@@ -124,7 +124,7 @@ def _serve_flags(add: Callable[..., None]) -> None:
     add("--stream", "send frames in real time, without waiting for commands")
     add("--jitter S", "delay each frame by up to so many seconds (default: 0)", type=float)
     faults = "split", "join", "silent", "vanish", "nan", "freeze"
-    fault = "until that client leaves, misbehave so; slip, stray, spike and swap corrupt the stream"
+    fault = "until that client leaves, misbehave so; lerobot and ros2 have only some of these"
     add("--fault", fault, choices=[*faults, "slip", "stray", "spike", "swap"])
     add("--after S", "seconds of frames before the fault (default: 0)", type=float)
     add("--seconds S", "end after so long (default: a day)", type=float)

@@ -1,6 +1,6 @@
 """What the command line makes of an error: a message, a kind and an exit status."""
 
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from sim2real import errors
 
@@ -29,6 +29,8 @@ class Failure(TypedDict):
     exit_status: int
     """2 for input, storage and the cluster, 3 for the target, 130 if aborted or interrupted, and 1
     for a bug."""
+    logs_table: NotRequired[str]
+    """If a log needs more from the study: the `[logs]` table with which `error` ends, as TOML."""
 
 
 def describe(error: BaseException, command: str | None) -> Failure:
@@ -48,4 +50,7 @@ def describe(error: BaseException, command: str | None) -> Failure:
     else:
         kind, status, text = "unexpected", 1, errors.explained(error)
     lines = [text, *getattr(error, "__notes__", [])]
-    return {"error": "\n".join(lines), "kind": kind, "exit_status": status}
+    failure = Failure(error="\n".join(lines), kind=kind, exit_status=status)
+    if table := getattr(error, "logs_table", ""):
+        failure["logs_table"] = table
+    return failure

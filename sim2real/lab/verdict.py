@@ -82,8 +82,8 @@ def robot_warnings(totals: Counter[str]) -> list[str]:
         'their policies. To allow those, set operator.unsolved = "send".',
         "missed_deadlines": "{} control step(s) missed their deadline. If that is many, close "
         "other programs or use a smaller policy.",
-        "wall_steps": "A soft wall replaced the policy's command in {} step(s). Neither the "
-        "simulator nor an export has these walls.",
+        "wall_steps": "A soft wall replaced the policy's command in {} step(s). Before you "
+        "deploy an export, see that it lists the wall among its rules.",
     }
     return [text.format(f"{totals[key]:,}") for key, text in sentences.items() if totals[key]]
 

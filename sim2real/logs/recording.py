@@ -17,6 +17,7 @@ from sim2real.logs import limits
 from sim2real.logs.angles import check_radians, continuous_quaternions
 from sim2real.logs.channels import on_own_clocks
 from sim2real.logs.clock import read_clock
+from sim2real.logs.export import OWN
 from sim2real.logs.failed_reads import without_failed_reads
 from sim2real.logs.grid import resample
 from sim2real.logs.matching import matched
@@ -131,6 +132,10 @@ def read_episodes(
     needs, states = Needs(options, env), needed_states(env)
     recordings, shared, short, ready = list[Recording](), list[str](), list[str](), ""
     tables = read_tables(source, needs, name)
+    if OWN in tables[0].header:  # the options are for the robot's own software, which this is not
+        options = LogOptions(velocities=options.velocities)
+        needs, timed = Needs(options, env), tables[0].columns.items()
+        tables = [replace(tables[0], columns={k: x for k, x in timed if k != "wall_time"})]
     path = str(Path(source).absolute()) if isinstance(source, str | Path) else tables[0].name
     while tables:
         table = arranged(tables.pop(0), options, states)

@@ -68,7 +68,6 @@ def deploy(
     policy = _answer(run, journal, study)
     env, steps = study.env, ceil(seconds * study.env.rate - 1e-9)
     values = _checked(env, {} if callable(inputs) else inputs)
-    study.check_target()
     place = storage.expanded(folder) if folder else _next_folder(run.folder / "deployments")
     require(
         not place.exists() or (place.is_dir() and not any(place.iterdir())),

@@ -42,6 +42,7 @@ def check(study: ResolvedStudy, amplitude: float, yes: bool) -> RobotCheck:
 @contextmanager
 def robot_session(study: ResolvedStudy, yes: bool) -> Iterator[RobotSession]:
     """`ResolvedStudy.session`, for a command that only a robot can serve."""
+    study.check_target()
     with study.session(yes) as target:
         if not isinstance(target, RobotSession):
             raise InputError(

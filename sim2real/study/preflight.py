@@ -10,6 +10,7 @@ from sim2real.preflight.workload import HasWorkload, Workload, estimate_seconds
 from sim2real.runs.records import Engine
 from sim2real.study.engine import engine_for
 from sim2real.study.resolved import ResolvedStudy
+from sim2real.targets import kinds
 from sim2real.targets.scoring import Scoring, caution
 
 
@@ -41,6 +42,8 @@ def check(study: ResolvedStudy) -> StudyCheck:
     """See `Study.check`."""
     study.check_sources()
     study.check_env()
+    if kinds.is_driven(study.target):
+        study.check_target()
     study.check_return()
     env, budget, verdict = study.env, study.file.target.episodes, study.verdict_episodes
     returns, engine = study.scoring(), engine_for(study)

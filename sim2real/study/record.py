@@ -43,6 +43,7 @@ def record(
     engine = engine_for(study).name if designing else None
     identity = {"amplitude": amplitude} if designing else None
     folder = folder_for(f"designed-{amplitude:g}" if designing else _label(policy, amplitude))
+    study = study.under_rules_of(folder)
     simulator, files = study.simulator(engine), []
     with (
         study.session(yes, count) as target,

@@ -32,7 +32,7 @@ from sim2real.study.priors import InferredPrior
 from sim2real.study.ranges import read_ranges
 from sim2real.study.rules import rules_for
 from sim2real.study.schema import MAX_EPISODES, StudyFile
-from sim2real.targets import HeldOut, kinds
+from sim2real.targets import HeldOut, LeRobot, kinds
 from sim2real.targets.robot.guard.client import AdapterRecipe
 from sim2real.targets.robot.operator import Operator
 from sim2real.targets.scoring import Scoring, caution, check_return, scoring
@@ -100,7 +100,8 @@ class ResolvedStudy:
         measured = [state.name for state in self.env.measured]
         for name in file.safety.jumps:
             require(name in measured, f"safety.jumps: {unknown('measured state', name, measured)}")
-        if self.env.twin or self.target != HeldOut():  # logs alone need no target
+        # Logs alone need no target. LeRobot takes seconds to import, so it waits until it is used.
+        if not isinstance(self.target, LeRobot) and (self.env.twin or self.target != HeldOut()):
             self.check_target()
 
     def changed(self, overrides: Mapping[str, Any], method: Method | None = None) -> ResolvedStudy:

@@ -237,15 +237,16 @@ class Study:
             InputError: If a parameter is unknown or has no range, or a count is out of bounds.
         """
         axes = read_axes(self.env, self.space, parameters)
-        began = None
+        study, began = self._resolved, None
         if isinstance(policy, Run):
             policy.require_intact(PROGRESS)
-            began = policy.folder if self._resolved.file.simulator.engine == "auto" else None
+            study = study.under_rules_of(policy.folder)
+            began = policy.folder if study.file.simulator.engine == "auto" else None
             found = {name: p["estimate"] for name, p in policy.summary["parameters"].items()}
             policy, others = policy.policy, found if others is None else others
-        if (engine := engine_for(self._resolved, began)).warning:
+        if (engine := engine_for(study, began)).warning:
             logging.getLogger("sim2real").warning(engine.warning)
-        simulator = self._resolved.simulator(engine.name)
+        simulator = study.simulator(engine.name)
         return robustness_map(simulator, policy, axes, others or {}, points, episodes, self.seed)
 
     def identify(

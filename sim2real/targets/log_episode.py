@@ -23,7 +23,7 @@ def episode_of(recording: Recording, env: Env, score: float | None) -> Episode:
     """Resample a log to the control rate, and score it by the env's reward.
 
     The log must start with the episode, have no gap, and either last the episode or end in a
-    failure. A given `score` replaces the return and lifts those conditions.
+    failure or at a state limit. A given `score` replaces the return and lifts those conditions.
     """
     env = env.as_measured()
     require(
@@ -63,6 +63,7 @@ def episode_of(recording: Recording, env: Env, score: float | None) -> Episode:
     last = {key: values[-1] for key, values in episode.columns.items()}
     cut = (
         episode.outcome == "failed"
+        and not env.rules.first_beyond(last)
         and not env.graphs["failure"](
             last | {key: columns[key][len(episode.columns["time"]) - 2] for key in env.drives}
         )["failure"]
@@ -111,4 +112,5 @@ class _LoggedRobot:
         self.signals = self._filter(self.signals, readings, env.dt / n)
         self.commands = {name: float(self._columns[name][k]) for name in commands}
         self._step += 1
-        return self._step < self._steps or self._steps == env.steps
+        goes_on = self._step < self._steps or self._steps == env.steps
+        return goes_on and not env.rules.first_beyond(self.signals)

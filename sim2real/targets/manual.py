@@ -138,7 +138,8 @@ class ManualSession(TargetSession):
             f"   Write a score into {SCORES}. It replaces the return computed from a log.",
             "3. Run the same command again.",
             "",
-            "No wall, state limit or timeout of sim2real's protects these episodes.",
+            "No wall, state limit or timeout of sim2real's protects these episodes"
+            + (", but for those\nthat an export lists as its rules." if env.rules else "."),
         ]
         if (simulated := request.run.unsolved_return(policy)) is not None:
             lines.append(

@@ -29,7 +29,8 @@ class Serving(Options):
     port: int = Field(default=PORT, ge=0, le=65_535)
     """The TCP port. 0 takes a free one."""
     rate: float | None = Field(default=None, ge=1, le=10_000)
-    """Frames a second. By default the env's `sensor_rate`, or else its control rate."""
+    """Frames a second. By default the env's `sensor_rate`, or else its control rate. For `ros2`
+    it is at least 200."""
     frame: int | None = None
     """How many of the env's signals a frame holds. By default all."""
     lock_step: bool = False
@@ -41,7 +42,8 @@ class Serving(Options):
     fault: Fault | None = None
     """Misbehave until that client leaves: "split" or "join" frames, go "silent", "vanish", send
     "nan", "freeze", "slip" by one value, insert "stray" bytes, send one "spike" of 3 or more, or
-    "swap" the byte order. "join" needs `stream`."""
+    "swap" the byte order. "join" needs `stream`. The twin of `lerobot` has only "silent",
+    "vanish", "freeze", "spike" and "stray", and that of `ros2` the first three and "nan"."""
     after: float = Field(default=0.0, ge=0)
     """Seconds of frames before the fault begins."""
     seconds: float = Field(default=86_400, gt=0, le=10**7)

@@ -71,7 +71,8 @@ class Safety(Options):
 
     limits: Annotated[dict[str, Interval], DottedValues] = Field(default_factory=dict)
     """`<signal> = [low, high]` in the signal's unit, on top of the env's limits. Leaving them ends
-    the episode as the policy's failure. They are suspended in the env's routines."""
+    the episode as the policy's failure. They are suspended in the env's routines. Simulators, the
+    twin and exports apply those that a run began with, and a robot the present ones."""
     jumps: Annotated[dict[str, Annotated[float, Field(gt=0)]], DottedValues] = Field(
         default_factory=dict, exclude_if=operator.not_
     )

@@ -61,6 +61,7 @@ class Bench:
 
     def connected(self, env=None, **changes):
         (adapter := self.adapter(env, **changes)).connect()
+        adapter.unpark(lambda: time.sleep(self.env.dt))
         return adapter
 
     def move(self, adapter, **goals):

@@ -17,6 +17,10 @@ ON, OFF = [1] * 6, [0] * 6
 STEP = radians(360 / 4096)
 
 
+def tick():
+    time.sleep(0.04)
+
+
 def test_lerobot_alone_makes_the_twin_jump_at_connect_and_fall_at_disconnect(serve):
     bench = serve()
     robot, _ = bench.target.build(bench.env)

@@ -172,6 +172,6 @@ def test_a_plugin_without_a_bus_is_switched_off_only_in_a_given_pose(turntable, 
     adapter.connect()
     assert adapter.reset() == {"x": 1.0, "u": 1.0}
     assert adapter.step({"u": 3.0}, lambda: None) == {"x": 3.0}
-    adapter.park(tick)
+    adapter.park(lambda: None)
     adapter.close()
     assert sys.modules["lerobot_robot_turntable"].Turntable.events[-1] == pytest.approx(end)
