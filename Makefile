@@ -39,7 +39,7 @@ lowest-check: .venv/installed
 python313-check: .venv/installed
 	bash .ci/versions python313
 
-# The tests that need LeRobot, on Python 3.12 with conda-forge's CPU build of torch. It needs micromamba.
+# The two guides and the tests that need LeRobot, on Python 3.12 with conda-forge's CPU build of torch. It needs micromamba.
 lerobot-check: .venv/installed
 	bash .ci/versions lerobot
 

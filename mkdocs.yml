@@ -49,10 +49,11 @@ plugins:
 
 nav:
   - Home: index.md
-  - Start: [tutorial.md, glossary.md, studies.md]
-  - Methods: [comparing.md, randomization.md, bayrn.md, inference.md, simopt.md, curricula.md, learners.md]
-  - Simulation: [envs.md, mjcf.md, actuators.md, arms.md, walking.md, engines.md, gymnasium.md]
-  - Robots: [hardware.md, lerobot.md, ros2.md, manual-target.md, logs.md, experiments.md, identify.md, other-trainers.md, export.md]
-  - Results: [runs.md, plots.md, cluster.md, benchmarks.md]
+  - Start: [tutorial.md, lerobot.md, ros2.md, glossary.md, studies.md]
+  - 1. Model and task: [arms.md, walking.md, envs.md, mjcf.md, actuators.md, engines.md, gymnasium.md]
+  - 2. Identify: [logs.md, identify.md, experiments.md]
+  - 3. Train: [comparing.md, randomization.md, bayrn.md, inference.md, simopt.md, curricula.md, learners.md, cluster.md]
+  - 4. Run and deploy: [hardware.md, manual-target.md, export.md, other-trainers.md]
+  - Results: [runs.md, plots.md, benchmarks.md]
   - Code: [extending.md, architecture.md]
   - Reference: [reference.md]  # the hook adds the generated pages
