@@ -175,7 +175,7 @@ def test_no_frame_of_a_real_qube_is_taken_for_corrupt():
         jumps.begin(first[:2])
         for frame in frames:
             jumps.check(list(frame[:2]), 1.0)
-            stops.check(frame[:2])
+            stops.check(frame[:2], {})
             speeds.check(frame)
         with pytest.raises(TargetFault, match="jumped"):
             jumps.check([frames[-1][0] + 1, frames[-1][1]], 1.0)

@@ -2,6 +2,8 @@
 
 import math
 import time
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 
@@ -11,6 +13,9 @@ import pytest
 from cyclonedds.core import Policy
 
 from sim2real.errors import TargetFault
+from sim2real.targets.robot.adapter import Safety
+from sim2real.targets.robot.driver import DriverSettings, LocalDriver
+from sim2real.targets.robot.watchdog import Watchdog
 
 JOINTS = ["wrist", "pan", "roll", "elbow", "shoulder"]
 FORWARD = "forward_position_controller"
@@ -168,8 +173,9 @@ def test_stale_readings_are_a_fault_and_the_safe_action_still_goes_out(arm, mock
         del positions["elbow"]
     fault(lambda: adapter.step(commands, pause), "the readings are stale")
     assert time.time() - since[0] > 0.2
-    adapter.step(dict.fromkeys(JOINTS, 0.5), lambda: None)
-    adapter.close()
+    # It listens with best effort, so only fresh readings suggest that it has heard.
+    with nullcontext() if how == "one joint" else pytest.raises(TargetFault, match="stale"):
+        adapter.send_safe(dict.fromkeys(JOINTS, 0.5))
     until(lambda: got and got[-1].data.tolist() == [0.5] * 5)
 
 
@@ -183,7 +189,9 @@ def test_a_pulled_cable_blocks_nothing_and_the_safe_action_is_not_confirmed(arm,
     fault(lambda: adapter.step(commands, lambda: None), "the readings are stale")
     start = time.perf_counter()
     with pytest.raises(TargetFault, match=r"has not acknowledged|has no subscriber"):
-        adapter.step(commands, lambda: None)
+        adapter.send_safe(commands)
+    with pytest.raises(TargetFault, match=r"has not acknowledged|has no subscriber"):
+        adapter.stop()
     adapter.close()
     assert time.perf_counter() - start < 2
 
@@ -244,14 +252,22 @@ def test_a_sagging_joint_keeps_its_target_and_a_moved_one_does_not(arm, mock, co
     assert got[-1].data[5] == 0.5
 
 
-def test_closing_long_after_the_last_command_sends_nothing(arm, robot, connect):
-    adapter = connect(arm, timeout=0.1)
-    adapter.step(adapter.reset(), pause)
-    until(lambda: robot.got)
-    time.sleep(0.1)
-    adapter.close()
-    pause()
-    assert len(robot.got) == 1
+def test_a_safe_value_beside_held_joints_is_repeated_while_the_connection_lasts(
+    arm, robot, connect
+):
+    env = replace(
+        arm, actions=[replace(a, safe=0.7) if a.name == "roll" else a for a in arm.actions]
+    )
+    settings = DriverSettings.of(env, Safety(timeout=5.0))
+    with closing(Watchdog()) as watchdog:
+        driver = LocalDriver(connect(env, connected=False), settings, watchdog)
+        driver.connect()
+        given = driver.reset({})
+        until(lambda: driver.step({joint: given[joint] for joint in JOINTS}) and robot.got)
+        driver.make_safe()
+    until(lambda: sum(0.7 in message.data for message in robot.got) > 1)
+    assert not driver.unsafe
+    assert robot.got[-1].data.tolist() == list((robot.positions | {"roll": 0.7}).values())
 
 
 @pytest.fixture

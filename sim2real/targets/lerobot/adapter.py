@@ -71,6 +71,13 @@ class Arm:
 
     def connect(self) -> None:
         """Take the arm over as it stands."""
+        reach = {k: self._joints.motors[k].within_travel(x) for k, x in self._start.items()}
+        if far := self._off(reach, self._start, ARRIVED):
+            raise TargetFault(
+                f"the env's start lies outside the calibrated travel of {', '.join(far)}, so the "
+                "arm would drive into a stop. Check target.lerobot.joints, whose offsets are in "
+                "rad or m, or calibrate again."
+            )
         _CLIPPING.addFilter(self._first_warning)
         with _link():
             held = self._torque.connect()
@@ -186,7 +193,7 @@ class Arm:
                 return
         self._send({key: pose[key] for key in far})  # a servo that goes on pushing overheats
         raise TargetFault(
-            f"{' and '.join(far)} {failure}, so the arm holds where it is. Clear its way, and "
+            f"{', '.join(far)} {failure}, so the arm holds where it is. Clear its way, and "
             "check joints and park in [target.lerobot]. Support it before you switch it off."
         )
 

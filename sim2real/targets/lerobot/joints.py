@@ -124,7 +124,9 @@ class JointMap:
                 self.warnings.append(
                     f"{motor.key} is a share of a calibrated travel of {travel:.3g} rad, but the "
                     f"range of {joint} in the model is {width:.3g} rad, so its readings are off. "
-                    "Set use_degrees = true, mend the model, or calibrate again."
+                    "Mend that range, or calibrate again."
+                    + " Or set use_degrees = true."
+                    * (unit == "range_m100_100")
                 )
         offset = centre + entry.sign * (zero - centre) + entry.offset
         return Conversion(motor.key, entry.sign * scale, offset)

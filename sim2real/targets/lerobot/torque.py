@@ -17,6 +17,9 @@ FLAG = "disable_torque_on_disconnect"
 BEYOND = 10
 """Degrees by which a joint may stand outside its calibrated travel."""
 
+SAG = 15
+"""Degrees by which a servo may stand off the goal that holds it."""
+
 WATCH, SLIP = 1.0, 6
 """If a joint moves by so many degrees within so many seconds of its release, it is falling."""
 
@@ -70,9 +73,18 @@ class Torque:
         return [motor for motor in self.serial if not _read(motor, "Torque_Enable")]
 
     def goals(self) -> dict[str, float]:
-        """The goal that each serial motor has, by LeRobot's key and in its unit."""
+        """The goal that holds each serial motor, by LeRobot's key and in its unit.
+
+        A goal far from the motor is left out. The motor is blocked, or has had its torque switched
+        on without one, and then the register has a stale value.
+        """
+        near = [
+            motor
+            for motor in self.serial
+            if abs(_degrees(motor, "Goal_Position") - _degrees(motor)) <= SAG
+        ]
         # LeRobot truncates a goal to encoder steps, so rounding errors could cost it a whole one.
-        return {m.key: m.bus.read("Goal_Position", m.name, num_retry=2) + 1e-9 for m in self.serial}
+        return {m.key: m.bus.read("Goal_Position", m.name, num_retry=2) + 1e-9 for m in near}
 
     def release(self) -> None:
         """Switch the torque off and disconnect, as far as the robot's config asks for that.
@@ -149,8 +161,8 @@ def _read(motor: Motor, register: str) -> int:
     return motor.bus.read(register, motor.name, normalize=False, num_retry=2)
 
 
-def _degrees(motor: Motor) -> float:
-    return _read(motor, "Present_Position") * 360 / motor.resolution
+def _degrees(motor: Motor, register: str = "Present_Position") -> float:
+    return _read(motor, register) * 360 / motor.resolution
 
 
 def _aim_where_it_stands(motors: Iterable[Motor], enable: bool) -> None:

@@ -27,8 +27,11 @@ class Adapter(Protocol):
     - `close()` ends the connection.
     - `unpark(wait)` follows `connect`, and may move the robot into the actions' limits.
       `park(wait)` comes before `close` if the command has ended well and the operator agrees, and
-      may move it to where it can be switched off. Each has `safety.connect_timeout`, and must call
-      `wait()` between its commands, since that is where Ctrl-C and the guard break it off.
+      may move it to where it can be switched off. Each has `safety.connect_timeout` plus four
+      times `safety.ramp`, and must call `wait()` between its commands, since that is where Ctrl-C
+      and the guard break it off.
+    - `send_safe(commands)` takes the place of `step` for the safe commands. It reads nothing, and
+      raises if they may not have arrived.
     - `rate` is the number of calls of `step` a second, a whole multiple of the env's rate. Each
       command is then repeated. It is read after `connect`.
     - `check_rate = False` marks a stand-in that runs in lock step. Nothing then waits or is timed.
@@ -119,6 +122,12 @@ class OptionalMembers(NamedTuple):
 
     def has(self, method: str) -> bool:
         return callable(getattr(self.owner, method, None))
+
+    def send_safe(self, commands: Mapping[str, float]) -> None:
+        if self.has("send_safe"):
+            self.owner.send_safe(commands)
+        else:
+            self.owner.step(commands, lambda: None)
 
     def close(self) -> None:
         getattr(self.owner, "close", lambda: None)()

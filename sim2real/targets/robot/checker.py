@@ -57,7 +57,8 @@ class RobotCheck(TypedDict):
 def check_robot(robot: RobotSession, env: Env, amplitude: float) -> RobotCheck:
     """Nudge each action both ways by `amplitude`, a share of its reach, and judge the readings.
 
-    It neither calibrates nor goes to the start.
+    It neither calibrates nor goes to the start. A sign that is wrong in both a command and its
+    reading passes, as do two swapped servos: only a person who watches the robot sees those.
     """
     require(0 < amplitude <= 1, f"amplitude is a share, above 0 and at most 1, not {amplitude}.")
     found = cast(RobotCheck, dict.fromkeys(RobotCheck.__annotations__))

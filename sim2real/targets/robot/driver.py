@@ -30,12 +30,15 @@ class DriverSettings(NamedTuple):
     connect_timeout: float
     stale: float
     """Seconds from a reading to the next command, the control period included."""
+    move_timeout: float
+    """Seconds for `park` or `unpark`, which take longer with a slower ramp."""
 
     @classmethod
     def of(cls, env: Env, safety: Safety) -> "DriverSettings":
         safe = {a.name: a.safe if isinstance(a.safe, str) else float(a.safe) for a in env.actions}
         limits = safety.timeout + env.dt, safety.connect_timeout, safety.stale + env.dt
-        return cls(safe, [state.name for state in env.measured], float(env.rate), *limits)
+        move = safety.connect_timeout + 4 * safety.ramp
+        return cls(safe, [state.name for state in env.measured], float(env.rate), *limits, move)
 
 
 class Connection(NamedTuple):
@@ -155,7 +158,7 @@ class LocalDriver:
 
         self.moving, self._tick = True, perf_counter()
         self._drive = {k: x for k, x in self._drive.items() if k not in self._settings.safe}
-        self._call(verb, self._settings.connect_timeout, wait)
+        self._call(verb, self._settings.move_timeout, wait)
         self.moving = False
 
     def _safe_calls(self) -> list[Callable[[], object]]:
@@ -166,7 +169,7 @@ class LocalDriver:
         calls: list[Callable[[], object]] = []
         # Where the adapter has not said where it stands, nobody knows which command holds a servo.
         if kinds != {"stop"} and drive.keys() >= safe.keys():
-            calls.append(lambda: self._adapter.step(drive, lambda: None))
+            calls.append(lambda: OptionalMembers(self._adapter).send_safe(drive))
         if "stop" in kinds or "hold" not in kinds:  # a stop may let a servo go limp
             calls.append(self._adapter.stop)
         return calls

@@ -118,7 +118,7 @@ class GuardedRobot:
         readings = link.step({**sent, **inputs})
         self.commands = {name: link.sent.get(name, asked) for name, asked in sent.items()}
         if self.guarded:  # a calibration drives into stops
-            self._dead_stops.check(readings[-1])
+            self._dead_stops.check(readings[-1], self.commands)
         dt = max(link.time - start, self._dt / 2) / len(readings)
         self._last, self.signals = before, self._timed(self._filter(before, readings, dt))
         return not self.beyond()
@@ -182,6 +182,7 @@ def _in_force(action: Action, given: Mapping[str, Any]) -> float:
     if abs(value - inside) > 0.02 * (action.high - action.low):
         raise TargetFault(
             f"{action.name} stands at {value:.3g}, outside its limits of {action.low:g} to "
-            f"{action.high:g}, so any command would make it jump. Move it there by hand."
+            f"{action.high:g}, so any command would make it jump. Move it there by hand, or "
+            "with its own software."
         )
     return inside

@@ -18,6 +18,7 @@ from sim2real.errors import TargetFault
 from sim2real.policies.chirp import random_steps
 from sim2real.targets.control_loop import run_episode
 from sim2real.targets.held_out import TwinRobot
+from sim2real.targets.robot.servos import measured_servos
 from sim2real.targets.session import draw_goals
 
 MODEL_ERROR = 10
@@ -87,22 +88,27 @@ class DeadStopCheck:
     """Raises a `TargetFault` if a position stops dead from speed and then stays exactly the same.
 
     That is how a sensor fails whose driver repeats its last value. A feedback policy then holds its
-    command, so the failure shows in nothing else. An end stop that the env knows is no fault.
+    command, so the failure shows in nothing else. An end stop that the env knows is no fault, nor
+    is a stiff servo's arrival at its target.
     """
 
     def __init__(self, env: Env, seconds: float) -> None:
         self._states, self._patience = env.measured, max(3, round(seconds * env.rate))
         self._rules = [_stopping(env, state) for state in env.measured]
+        self._servos = {servo.state: servo for servo in measured_servos(env)}
         self._history: deque[Sequence[float]] = deque(maxlen=self._patience + 3)
 
-    def check(self, reading: Sequence[float]) -> None:
-        """Take the reading at the end of a control step."""
+    def check(self, reading: Sequence[float], commands: Mapping[str, float]) -> None:
+        """Take the reading at the end of a control step, and the commands in force."""
         self._history.append(reading)
         if len(self._history) < self._patience + 3:
             return
         first, second, stopped = (self._history[k] for k in range(3))
         for k, now in enumerate(reading):
             if now != stopped[k] or now == second[k]:
+                continue
+            servo = self._servos.get(self._states[k].name)
+            if servo and abs(now - servo.target(commands[servo.action])) <= servo.near:
                 continue
             fast, stops = self._rules[k]
             frozen = all(each[k] == now for each in islice(self._history, 2, None))

@@ -69,6 +69,7 @@ class Link:
         self._still: dict[str, tuple[float, float]] = {}
         self._still_steps = self.missed = 0
         self.time = self.own_time = 0.0
+        self.sent: dict[str, float] = {}
         return given
 
     def step(self, drive: Mapping[str, float]) -> list[list[float]]:

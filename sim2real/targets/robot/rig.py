@@ -1,7 +1,7 @@
 """The moves before an episode: those of an env's routines, and the ramp to the start."""
 
 from collections.abc import Callable, Mapping
-from math import ceil
+from math import ceil, inf
 from typing import TypeAlias
 
 import numpy as np
@@ -9,12 +9,19 @@ import numpy as np
 from sim2real.errors import TargetFault, require, unknown
 from sim2real.targets.control_loop import Values
 from sim2real.targets.robot.guarded import GuardedRobot, most_change
+from sim2real.targets.robot.servos import measured_servos
 
 Law: TypeAlias = Mapping[str, float] | Callable[[Values], Mapping[str, float]]
 """Commands by name, or a function from the signals to them."""
 
 SETTLE = 0.5
 """Seconds at the initial commands before an episode, unless the env has a routine `home`."""
+
+ARRIVED = 0.01
+"""The share of its range by which a command that the driver clips may fall short of its start."""
+
+FOLLOWED = 0.1
+"""Some servo must cover this share of its way to the start."""
 
 ROUTINES = 900
 """Seconds for all that comes before an episode."""
@@ -146,8 +153,12 @@ class Rig(GuardedRobot):
         self.signals = self.signals | {state: self.signals[state] - value}
 
     def ramp(self) -> None:
-        """Move every command to its initial value in a straight line, and rest there."""
-        env, start = self.env, self.commands
+        """Move every command to its initial value in a straight line, and rest there.
+
+        Raises:
+            TargetFault: If the commands do not get there, or no servo follows them.
+        """
+        env, start, before, began = self.env, self.commands, self.signals, self.link.time
         gaps = {a.name: (a.initial or 0.0) - start[a.name] for a in env.actions}
         speeds = {
             a.name: min((a.high - a.low) / self._safety.ramp, most_change(a, env.dt) * env.rate)
@@ -155,6 +166,43 @@ class Rig(GuardedRobot):
         }
         steps = ceil(max(abs(gaps[name]) / speeds[name] for name in gaps) * env.rate)
         rest = 0 if env.hardware.home else max(10, ceil(SETTLE * env.rate))
-        for k in range(1, steps + rest + 1):
-            share = min(1.0, k / max(1, steps))
-            self.step({name: start[name] + share * gap for name, gap in gaps.items()})
+        seen = [
+            self.step({name: start[name] + k / steps * gap for name, gap in gaps.items()})
+            for k in range(1, steps + 1)
+        ]
+        end = {name: start[name] + gap for name, gap in gaps.items()}
+        self._catch_up(end)
+        seen += [self.step(end) for _ in range(rest)] or [self.signals]
+        if self.link.time - began > self._safety.frozen:
+            self._check_followed(gaps, before, seen)
+
+    def _catch_up(self, end: Values) -> None:
+        """Repeat the `end` commands while a driver that clips them lets more of them through."""
+        least, waited = inf, 0
+        while self.link.sent:
+            short, name = max(
+                (abs(self.commands[a.name] - a.rounded(end[a.name])) / (a.high - a.low), a.name)
+                for a in self.env.actions
+            )
+            if short <= ARRIVED:
+                return
+            least, waited = (short, 0) if short < least - ARRIVED else (least, waited + 1)
+            if waited > 2 * self._safety.frozen * self.env.rate:
+                raise TargetFault(
+                    f"the robot's driver keeps {name} at {self.commands[name]:.3g}, short of its "
+                    f"start at {end[name]:.3g}. Clear its way, and check the driver's own limits, "
+                    "such as LeRobot's max_relative_target and calibration."
+                )
+            self.step(end)
+
+    def _check_followed(self, gaps: Values, before: Values, seen: list[Values]) -> None:
+        """Refuse servos that all ignore their targets. Noise hides that from `safety.frozen`."""
+        servos = measured_servos(self.env)
+        ways = {s: way for s in servos if (way := abs(s.scale * gaps[s.action])) > s.near}
+        moved = {s: max(abs(now[s.state] - before[s.state]) for now in seen) for s in ways}
+        if ways and all(moved[servo] < FOLLOWED * way for servo, way in ways.items()):
+            raise TargetFault(
+                f"the robot has not followed {', '.join(s.action for s in ways)} to the start. "
+                "Check that its motors have power and that its controller is active. If it can "
+                "stand so still, raise safety.frozen."
+            )

@@ -1,7 +1,6 @@
 """The `Adapter` of a ROS 2 robot."""
 
 from collections.abc import Callable, Mapping
-from math import inf
 from time import perf_counter, sleep
 
 from sim2real.env import Env
@@ -19,8 +18,8 @@ NEAR_SHARE, NEAR = 0.05, 0.01
 """A joint has not been moved if it is within this share of its action's range, or without an action
 within so many rad or m."""
 
-REPEATS = 3
-"""How often the last command is repeated. Under Fast DDS, controllers listen with best effort."""
+REPEATS = 4
+"""How often the safe commands are sent. Under Fast DDS, controllers listen with best effort."""
 
 CHANGES = 8
 """The changes of the graph that a step takes in, so that a node's start does not delay it."""
@@ -38,7 +37,7 @@ class RosRobot:
         self._values: dict[str, float] = {}
         """The command in force for each joint, by the robot's name and in its terms."""
         self._states: dict[str, float] = {}
-        self._sent, self._trusted = -inf, False
+        self._sent = False
 
     def connect(self) -> None:
         layout = self._layout
@@ -58,8 +57,8 @@ class RosRobot:
 
     def reset(self) -> Mapping[str, float]:
         commands, left = self._layout.commands, self._positions
-        before = self._values if self._sent > -inf else {}
-        self._values, self._trusted = {}, False
+        before = self._values if self._sent else {}
+        self._values = {}
         self._readings.restart({commands[a].joint: j for a, j in self._joints.items()}, self._held)
         self._await(lambda: self._blocked() or self._readings.problem(starting=True))
         self._read()
@@ -75,7 +74,7 @@ class RosRobot:
             target = before[joint]
             if abs(values[joint] - target) <= abs(left[joint] - target) + near.get(joint, NEAR):
                 values[joint] = target
-        self._values, self._trusted = values, True
+        self._values = values
         return self._states | {
             a.name: (values[joint] - commands[a.name].offset) / commands[a.name].scale
             for a in self._env.actions
@@ -86,55 +85,49 @@ class RosRobot:
         self._send(commands)
         wait()
         self._look(CHANGES)
-        controllers = self._controllers.values()
-        if self._trusted:
-            self._trusted = False
-            for controller in controllers:
-                _raise(controller.unheard() or controller.rival())
-            _raise(self._readings.problem())
-            self._read()
-            self._trusted = True
-        else:  # This is the safe action after a fault, and all that matters is whether it arrives.
-            seconds = self._safety.timeout / 2 / len(controllers)
-            for controller in controllers:
-                _raise(controller.unheard() or controller.unacknowledged(seconds))
+        for controller in self._controllers.values():
+            _raise(controller.unheard() or controller.rival())
+        _raise(self._readings.problem())
+        self._read()
         return self._states
+
+    def send_safe(self, commands: Mapping[str, float]) -> None:
+        """Send the commands several times, and raise a `TargetFault` if they may be lost."""
+        if not self._values:  # `reset` has failed, so nothing has moved
+            return
+        for _ in range(REPEATS):
+            self._send(commands)
+            sleep(POLL)
+        self._look(CHANGES)
+        seconds = self._safety.timeout / 2 / len(self._controllers)
+        for controller in self._controllers.values():
+            _raise(controller.unheard() or controller.unacknowledged(seconds))
+        # A subscriber with best effort acknowledges nothing. Only readings show that it is there.
+        _raise(self._readings.silence())
 
     def stop(self) -> None:
         """Send each action's safe value. Without one, hold a position, and zero anything else."""
-        safe = {
-            action.name: 0.0 if isinstance(action.safe, str) else action.safe
-            for action in self._env.actions
-            if not isinstance(action.safe, str) or self._joints[action.name] not in self._held
-        }
-        self._send(safe)
-        self._repeat()
+        self.send_safe(
+            {
+                action.name: 0.0 if isinstance(action.safe, str) else action.safe
+                for action in self._env.actions
+                if not isinstance(action.safe, str) or self._joints[action.name] not in self._held
+            }
+        )
 
     def close(self) -> None:
-        if node := self._node:
-            try:
-                # An older command has long arrived, and somebody may have moved the robot since.
-                if perf_counter() - self._sent < self._safety.timeout:
-                    self._repeat()
-            finally:
-                self._node = None
-                node.close()
+        node, self._node = self._node, None
+        if node:
+            node.close()
 
     def _send(self, commands: Mapping[str, float]) -> None:
-        """Publish the commands in force with these changes. None is, unless `reset` succeeded."""
-        if not self._values:
-            return
+        """Publish the commands in force with these changes."""
         for action, signal in self._layout.commands.items():
             if action in commands:
                 self._values[self._joints[action]] = signal.scale * commands[action] + signal.offset
-        self._sent = perf_counter()
+        self._sent = True
         for name, joints in self._actions.items():
             self._controllers[name].send({joint: self._values[joint] for joint in joints})
-
-    def _repeat(self) -> None:
-        for _ in range(REPEATS):
-            sleep(POLL)
-            self._send({})
 
     def _read(self) -> None:
         self._states, self._positions = self._readings.states(), self._readings.positions()

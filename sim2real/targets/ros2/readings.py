@@ -97,6 +97,16 @@ class Stream:
             return f"a publisher on {self.topic} is yet to be heard. Raise safety.connect_timeout."
         return None
 
+    def silence(self) -> str | None:
+        """The message if nothing new has come for longer than a value counts."""
+        self.poll()
+        ages = (
+            self._now - h.stamp - self._clocks[h.publisher].offset for h in self.latest.values()
+        )
+        if min(ages, default=inf) <= self._stale:
+            return None
+        return f"the readings on {self.topic} are stale. Check the robot and the network."
+
     def _absence(self) -> str | None:
         return (
             None if self._reader.get_matched_publications() else self._node.unmatched(self._reader)
@@ -165,6 +175,10 @@ class Readings:
         return self._joints.problem([*self._keys.values(), *self._held], starting) or (
             self._imu.problem([_IMU], starting) if self._imu else None
         )
+
+    def silence(self) -> str | None:
+        """The message if no joint's state is fresh."""
+        return self._joints.silence()
 
     def states(self) -> dict[str, float]:
         """The measured states by name, in the env's units."""

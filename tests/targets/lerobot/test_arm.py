@@ -101,6 +101,18 @@ def test_a_held_arm_neither_drops_nor_sags_over_episodes_and_connections(serve):
     assert bench.registers("present_position") == pytest.approx(rest, abs=60)
 
 
+def test_a_stale_goal_in_a_servo_under_torque_is_never_sent(serve):
+    bench = serve()
+    bench.twin.advance = lambda: None
+    time.sleep(0.1)
+    for axis in bench.twin.axes.values():
+        axis.servo["goal_position"], axis.servo["torque_enable"] = 0, 1
+    (adapter := bench.adapter()).connect()
+    adapter.step(adapter.reset(), tick)
+    positions = bench.registers("present_position")
+    assert bench.registers("goal_position") == pytest.approx(positions, abs=2)
+
+
 def test_stray_bytes_cost_only_a_retry(serve):
     bench = serve(fault="stray", after=0.2)
     bench.move(bench.connected(), pan=0.3)
@@ -196,6 +208,13 @@ def test_an_uncalibrated_arm_is_a_fault_and_is_not_touched(serve, tmp_path, flaw
     with pytest.raises(TargetFault, match=f"{flaw}.*lerobot-calibrate .*{robot.bus.port}"):
         bench.connected(port=robot.bus.port, calibration_dir=str(tmp_path))
     assert (bench.registers("goal_position"), bench.registers("torque_enable")) == (goals, OFF)
+
+
+def test_an_offset_in_degrees_is_refused_before_the_torque_goes_on(serve, so101):
+    bench = serve()
+    with pytest.raises(TargetFault, match=r"outside the calibrated travel of shoulder_pan\.pos"):
+        bench.connected(joints=so101().model_dump()["joints"] | {"pan": {"offset": 5}})
+    assert bench.registers("torque_enable") == OFF
 
 
 def test_a_servo_that_has_counted_a_turn_gets_no_torque(serve):

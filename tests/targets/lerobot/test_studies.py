@@ -30,8 +30,8 @@ def attempt(bench, env):
 
 
 def test_an_episode_records_the_goals_that_lerobot_let_through(serve, so101, arm):
-    actions = [replace(a, initial=0.6) if a.name == "pan" else a for a in arm.actions]
-    env, pushes = replace(arm, actions=actions), []
+    inputs = [replace(i, value=(0.25, 0.3)) if i.name == "goal_y" else i for i in arm.inputs]
+    env, pushes = replace(arm, inputs=inputs), []
     for limit in (None, 0.5):
         caps = dict.fromkeys(["shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll"], 90.0)
         caps |= {"gripper": 90.0, "shoulder_pan": limit or 90.0}

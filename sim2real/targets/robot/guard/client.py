@@ -63,7 +63,8 @@ class GuardClient:
             # In a session of its own, it is spared what a shell sends to the study's whole job.
             self._process = subprocess.Popen(command, close_fds=False, start_new_session=True)
         self._call("start", STARTING, os.getpid(), self._settings, *self._recipe)
-        return Connection(*self._call("connect", 2 * self._settings.connect_timeout))
+        seconds = self._settings.connect_timeout + self._settings.move_timeout
+        return Connection(*self._call("connect", seconds))
 
     def reset(self, inputs: Mapping[str, float]) -> Mapping[str, Any]:
         self._moving = True
@@ -84,7 +85,7 @@ class GuardClient:
 
     def park(self) -> None:
         self._moving = True
-        self._call("park", self._settings.connect_timeout)
+        self._call("park", self._settings.move_timeout)
         self._moving = False
 
     def close(self) -> None:
