@@ -32,8 +32,7 @@ SECONDS, RATE, FRAMES = 360, 500, 2200
 def formats(folder: Path, seed: int) -> None:
     """Identify the arm's twin from one chirp in each format, and compare with the CSV file.
 
-    LeRobot stores degrees as float32, so the motion is rounded to those for all formats. The last
-    line shows how much the fit itself makes of that rounding.
+    LeRobot stores degrees as float32. The other formats hold the motion exactly.
     """
     import h5py
 
@@ -42,10 +41,7 @@ def formats(folder: Path, seed: int) -> None:
     (episode,) = study.record("chirp", 1, folder / "run", progress=False).episodes.values()
     # The last row has no command, and a LeRobot frame must have one.
     names = ["time", *JOINTS, *(f"{joint}_pos" for joint in JOINTS)]
-    exact = {name: np.asarray(episode.columns[name], float)[:-1] for name in names}
-    degrees = {name: np.degrees(exact[name]).astype(np.float32) for name in names[1:]}
-    columns = exact | {name: np.radians(values.astype(float)) for name, values in degrees.items()}
-    write_csv(Episode(0.0, columns=exact), folder / "exact.csv")
+    columns = {name: np.asarray(episode.columns[name], float)[:-1] for name in names}
     write_csv(Episode(0.0, columns=columns), folder / "log.csv")
     with h5py.File(folder / "log.h5", "w") as file:
         file.update(columns)
@@ -55,7 +51,6 @@ def formats(folder: Path, seed: int) -> None:
         "MCAP": WRITERS["write_bag"](folder / "bag", columns, JOINTS, "mcap", latency=0.003),
         "ROS 1": WRITERS["write_bag"](folder / "log.bag", columns, JOINTS, "ros1", latency=0.003),
         "HDF5": folder / "log.h5",
-        "CSV before rounding": folder / "exact.csv",
     }
     first: dict[str, float] = {}
     for kind, log in logs.items():

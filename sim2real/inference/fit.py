@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Protocol, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, Protocol, TypedDict, TypeVar
 
 import numpy as np
 
 from sim2real.cluster import cluster_of
 from sim2real.domain import Distribution
 from sim2real.domain.space import Array
-from sim2real.inference.gauss_newton import MANY, descend, multistart_fit
+from sim2real.inference.gauss_newton import MANY, descend, multistart_fit, settle
 from sim2real.inference.horizon import forgets_its_start, residuals_of
 from sim2real.inference.misfit import Misfit, check_misfit
 from sim2real.inference.population import ROUGH, population_search, roughness
@@ -45,6 +45,8 @@ class _Guess(TypedDict):
     point: Array
     horizon: Literal["windows", "whole"]
     reach: Array | None
+    settles: NotRequired[bool]
+    """Whether the fit ends with `settle`. A run that began without it goes on so."""
 
 
 class _Advance(TypedDict):
@@ -68,11 +70,16 @@ class Fit:
 
 
 def fit_parameters(
-    lab: InferenceLab, name: str, recordings: Sequence[Recording], options: Windowing
+    lab: InferenceLab,
+    name: str,
+    recordings: Sequence[Recording],
+    options: Windowing,
+    settles: bool = False,
 ) -> Fit:
     """Fit in the steps `<name>/guess`, `/pass-<k>`, `/search-<k>` and `/fit`, and judge the result.
 
-    A rough fit comes first, since it takes a guess at the robot to choose the horizon.
+    A rough fit comes first, since it takes a guess at the robot to choose the horizon. A fit that
+    is itself the estimate `settles`, so that a log's last digits do not move it.
 
     Raises:
         InsufficientData: The recordings are too short, or show no motion.
@@ -101,7 +108,8 @@ def fit_parameters(
         if options.horizon == "auto":
             whole = forgets_its_start(windows, residuals_near(point, "whole"), point)
         reach = windows.with_reach(point).reach  # a joint may have been stuck at the centre
-        return {"point": point, "horizon": "whole" if whole else "windows", "reach": reach}
+        guess = _Guess(point=point, horizon="whole" if whole else "windows", reach=reach)
+        return {**guess, "settles": True} if settles else guess
 
     stored: Any = lab.step(f"{name}/guess", first_guess, inputs)
     older = isinstance(stored, np.ndarray)
@@ -113,7 +121,13 @@ def fit_parameters(
         point = lab.step(f"{name}/fit", lambda s: {"point": refine(lambda _, w: w(s))})["point"]
     else:
         found = refine(lab.step)
-        point = lab.step(f"{name}/fit", lambda _: {"point": found})["point"]
+
+        def finish(_: int) -> dict[str, Array]:
+            if not guess.get("settles"):
+                return {"point": found}
+            return {"point": settle(plain.with_shooting(found), found, cube.to_unit(prior.center))}
+
+        point = lab.step(f"{name}/fit", finish)["point"]
     residuals = plain.with_shooting(point).without_outliers(point)
     suspects = f"{name}/suspects"
     step, progress = partial(lab.step, suspects), partial(lab.show_progress, suspects)

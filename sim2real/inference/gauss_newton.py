@@ -1,6 +1,6 @@
 """The least squared error within bounds, by Gauss-Newton steps that fill the simulator's lanes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -25,6 +25,9 @@ STRICT = 2.0
 PULL = 0.01
 """Half the cube's width away from the anchor costs a quarter of a percent of the squared error."""
 
+TOLERANCE = 1e-3
+"""Squared errors that differ by less than this share are equally good."""
+
 
 def descend(
     residuals: ReplayResiduals,
@@ -32,7 +35,7 @@ def descend(
     anchor: Array,
     bounds: Bounds = (0.0, 1.0),
     steps: int = 4,
-    tolerance: float = 1e-3,
+    tolerance: float = TOLERANCE,
     outlier: float = OUTLIER,
 ) -> tuple[Array, bool]:
     """The point after up to so many `steps`, and whether the last gained under `tolerance`.
@@ -40,21 +43,13 @@ def descend(
     Each step weights down the windows that are over `outlier` times the usual error.
     What the errors leave open stays near `anchor`.
     """
-    from scipy.optimize import lsq_linear
-
-    point, eye = np.clip(start, *bounds), np.eye(len(start))
+    point = np.clip(start, *bounds)
     errors = residuals.errors(point)[0]
     for _ in range(steps):
         cutoff = residuals.cutoff(errors, outlier)
-        weights, cost = residuals.weights(errors, cutoff), residuals.cost(errors, cutoff) + 1e-30
-        jacobian = (residuals.jacobian(point) * weights[:, None, None]).reshape(-1, len(point))
-        curvature = jacobian.T @ jacobian / cost + PULL * eye
-        slope = jacobian.T @ (errors * weights[:, None]).ravel() / cost + PULL * (point - anchor)
-        box, moves = (bounds[0] - point, bounds[1] - point), []
-        for damping in DAMPINGS:
-            root = np.linalg.cholesky(curvature + (damping + 1e-12 * curvature.trace()) * eye)
-            moves.append(lsq_linear(root.T, -np.linalg.solve(root, slope), box, "bvls").x)
-        points = np.clip(point + moves, *bounds)
+        cost = residuals.cost(errors, cutoff) + 1e-30
+        jacobian = residuals.jacobian(point)
+        points = _steps(residuals, point, errors, jacobian, cutoff, anchor, bounds, DAMPINGS)
         tried = residuals.errors(points)
         pulls = PULL * (((points - anchor) ** 2).sum(axis=1) - ((point - anchor) ** 2).sum())
         gains = 1 - residuals.cost(tried, cutoff) / cost - pulls
@@ -63,6 +58,47 @@ def descend(
         if gains.max() < tolerance:
             return point, True
     return point, False
+
+
+def settle(residuals: ReplayResiduals, start: Array, anchor: Array) -> Array:
+    """The point near the fit `start` at which the squared error has no slope, if that is as good.
+
+    Near the least error, gains drown in the rounding of float32, so where `descend` stops depends
+    on a log's last digits. Two full steps, with slopes over a hundredth of the ranges, do not.
+    """
+    point, errors = start, residuals.errors(start)[0]
+    cutoff = residuals.cutoff(errors)
+    cost = residuals.cost(errors, cutoff)
+    for _ in range(2):
+        jacobian = residuals.jacobian(point, 0.01)
+        (point,) = _steps(residuals, point, errors, jacobian, cutoff, anchor, (0.0, 1.0), [0.0])
+        errors = residuals.errors(point)[0]
+    return point if residuals.cost(errors, cutoff) <= (1 + TOLERANCE) * cost else start
+
+
+def _steps(
+    residuals: ReplayResiduals,
+    point: Array,
+    errors: Array,
+    jacobian: Array,
+    cutoff: float,
+    anchor: Array,
+    bounds: Bounds,
+    dampings: Sequence[float],
+) -> Array:
+    """(dampings, parameters): where a Gauss-Newton step with each of the `dampings` leads."""
+    from scipy.optimize import lsq_linear
+
+    eye = np.eye(len(point))
+    weights, cost = residuals.weights(errors, cutoff), residuals.cost(errors, cutoff) + 1e-30
+    jacobian = (jacobian * weights[:, None, None]).reshape(-1, len(point))
+    curvature = jacobian.T @ jacobian / cost + PULL * eye
+    slope = jacobian.T @ (errors * weights[:, None]).ravel() / cost + PULL * (point - anchor)
+    box, moves = (bounds[0] - point, bounds[1] - point), []
+    for damping in dampings:
+        root = np.linalg.cholesky(curvature + (damping + 1e-12 * curvature.trace()) * eye)
+        moves.append(lsq_linear(root.T, -np.linalg.solve(root, slope), box, "bvls").x)
+    return np.asarray(np.clip(point + moves, *bounds))
 
 
 def least_squares_fit(

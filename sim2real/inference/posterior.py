@@ -32,7 +32,7 @@ class LeastSquares(Windowing):
             name: The prefix of the steps.
             recordings: All the data so far.
         """
-        return conclude(lab, name, fit_parameters(lab, name, recordings, self))
+        return conclude(lab, name, fit_parameters(lab, name, recordings, self, settles=True))
 
     def update_cost(self, new: int, total: int) -> tuple[int, float]:
         """Roughly the episodes simulated, and the other seconds, for one inference.

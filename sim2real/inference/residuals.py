@@ -134,15 +134,15 @@ class ReplayResiduals:
         errors = self.errors(point)[0]
         return replace(self, trust=self.weights(errors, self.cutoff(errors)))
 
-    def jacobian(self, point: Array) -> Array:
-        """(windows, errors, parameters), by central differences wide enough for float32.
+    def jacobian(self, point: Array, width: float = 2e-3) -> Array:
+        """(windows, errors, parameters), by central differences of a `width` that suits float32.
 
         Parameters that `reach` no state in common, such as those of two legs, share their replays.
         """
         reach = np.ones((len(point), len(self.scale))) if self.reach is None else self.reach
         group = _groups(reach)
         members = group == np.arange(group.max() + 1)[:, None]
-        step = np.array([1 / r.width if r.scale == "integer" else 2e-3 for r in self.space])
+        step = np.array([1 / r.width if r.scale == "integer" else width for r in self.space])
         above, below = np.minimum(point + step, 1), np.maximum(point - step, 0)
         points = np.vstack([np.where(members, end, point) for end in (above, below)])
         higher, lower = np.split(self.errors(points), 2)

@@ -194,6 +194,24 @@ def test_an_older_run_keeps_its_windows_and_gets_no_new_steps(study):
     assert np.array_equal(fit_parameters(lab, "a", logs, Windowing()).point, fit.point + 1e-3)
 
 
+def test_a_new_fit_settles_whatever_the_last_digits_and_a_begun_one_does_not(study):
+    made, log = study(), lagging(noise=0.02)
+
+    def fitted(stored, dtype=float):
+        logs = [Recording("log", RATE, ({n: log[n].to_numpy(dtype).astype(float) for n in "ux"},))]
+        lab = OlderRun(CompiledSimulator(made.env), made.prior, stored)
+        return fit_parameters(lab, "a", logs, Windowing(horizon="whole"), settles=True).point
+
+    best = fitted(stored := {})
+    del stored["a/fit"]
+    stopped = {key: {"point": (best + 1e-3).tolist(), "done": True} for key in stored}
+    np.testing.assert_allclose(
+        fitted(stopped | {"a/guess": stored["a/guess"]}, np.float32), best, atol=2e-5
+    )
+    del stored["a/guess"]["settles"]
+    assert np.array_equal(fitted(stopped | {"a/guess": stored["a/guess"]}), best + 1e-3)
+
+
 def residuals_in(env, space, columns):
     recording = Recording("log", RATE, (columns,))
     return residuals_of(CompiledSimulator(env), [recording], space, env.domains(), Windowing())
