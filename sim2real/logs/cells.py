@@ -49,6 +49,8 @@ def numbers(table: Table, column: str) -> NDArray[Any]:
     values = values if values.dtype.kind in "iubf" else _parsed(table, column)
     if values.dtype.kind != "f":
         return values.astype(np.int64)
+    if values.dtype == float and not np.isinf(values).any():
+        return values  # a copy of each column would add much to a long log's memory
     return np.where(np.isfinite(values), values.astype(float), np.nan)
 
 

@@ -8,8 +8,8 @@ from sim2real.env import Env
 from sim2real.env.joints import joint_commands, joint_states
 from sim2real.errors import InputError
 from sim2real.logs.cells import numbers
-from sim2real.logs.lerobot_modes import possible_modes
-from sim2real.logs.lerobot_units import Mode, to_joint
+from sim2real.logs.lerobot_modes import calibrated_travel, possible_modes
+from sim2real.logs.lerobot_units import TRAVEL_TOLERANCE, Mode, to_joint
 from sim2real.logs.meanings import Meaning
 from sim2real.logs.needs import Needs
 from sim2real.logs.options import Column
@@ -18,6 +18,7 @@ from sim2real.logs.table import Table, listed
 from sim2real.logs.units import factor
 
 _SI = ("rad", "m", "rad/s", "m/s", "N m", "N")
+_SHARES = ("range_m100_100", "range_0_100")
 _WORDS = {
     "degrees": "degrees from the model's zero",
     "range_m100_100": "-100 to 100 over each joint's range in the model",
@@ -37,7 +38,8 @@ def converted(
     """Return an entry with the unit and offset for each joint's signal that LeRobot or ROS logged.
 
     `found` has each signal's column. An entry that has a `unit` is left alone, and `sign` and
-    `offset` apply after the conversion. If LeRobot's unit is unclear, `draft` gets that question.
+    `offset` apply after the conversion, with a share of a range turned about its middle. If
+    LeRobot's unit is unclear, `draft` gets that question.
     """
     if not (table.origin or needs.options.lerobot_units):
         return {}
@@ -63,10 +65,25 @@ def converted(
         size = next(filter(None, (factor(unit, part.unit) for unit in _SI)), 1.0)
         scale = spec.sign * size * line[0] / joint.scale
         shift = line[1] if joint.interface == "position" else 0.0
+        if spec.sign < 0 and joint.interface == "position" and joint.limits and mode in _SHARES:
+            shift -= sum(joint.limits)  # it runs over the same range, from the other end
+        if mode == "range_m100_100" and joint.limits and not meanings[own[part.name]].commanded:
+            _check_travel(table, own[part.name], joint.limits[1] - joint.limits[0])
         offset = spec.sign * size * (shift - joint.offset) / joint.scale + spec.offset
         update = {"unit": abs(scale), "sign": int(np.sign(scale)), "offset": offset}
         entries[part.name] = spec.model_copy(update=update)
     return entries
+
+
+def _check_travel(table: Table, column: str, width: float) -> None:
+    """Warn if a joint was calibrated over another travel than its `width` in the model."""
+    travel = calibrated_travel(numbers(table, column).astype(float))
+    if travel and abs(travel / width - 1) > TRAVEL_TOLERANCE:
+        table.repairs.append(
+            f"Check {column!r}: its steps show a calibrated travel of {travel:.3g} rad, but it was "
+            f"read over the model's {width:.3g} rad. Mend the model, or under [logs.columns] give "
+            f"that joint's position and action unit = {travel / 200:.5g}."
+        )
 
 
 def _modes(table: Table, needs: Needs, found: Mapping[str, str], draft: Draft) -> dict[str, Mode]:

@@ -44,6 +44,37 @@ def by_name(needs: Needs, wanted: Collection[str], free: Mapping[str, Meaning]) 
     return found
 
 
+def by_whole_name(
+    needs: Needs, wanted: Collection[str], free: Mapping[str, Meaning]
+) -> dict[str, str]:
+    """Return the columns of `by_name` that have no prefix.
+
+    In a table of unknown origin it may change the quantity, as in `pwm_cmd_pan` or `error_pos_pan`.
+    """
+    return {
+        name: column
+        for name, column in by_name(needs, wanted, free).items()
+        if match_joints([free[column].joint], [needs.quantities.get(name, (name,))[0]])
+    }
+
+
+def bare_positions(
+    needs: Needs, lacking: Collection[str], found: Mapping[str, str], free: Mapping[str, Meaning]
+) -> dict[str, str]:
+    """Return the columns of each servo that is logged as just `elbow` and `elbow_cmd`.
+
+    There `elbow` is the `lacking` position, although it was `found` for the action of that name.
+    """
+    positions = {each: name for name, each in needs.quantities.items() if name in lacking}
+    servos = [n for n in found if needs.quantities.get(n) == (n, "position", True)]
+    columns: dict[str, str] = {}
+    for action, command in by_whole_name(needs, servos, free).items():
+        position = positions.get((action, "position", False))
+        if position and not needs.spec(action).column:
+            columns |= {position: found[action], action: command}
+    return columns
+
+
 def arrays_of(meanings: Mapping[str, Meaning]) -> dict[str, list[str]]:
     """Return the columns of each array whose order is fixed, in that order."""
     arrays = defaultdict(list)
@@ -56,8 +87,8 @@ def arrays_of(meanings: Mapping[str, Meaning]) -> dict[str, list[str]]:
 def with_given_joints(
     table: Table, needs: Needs, meanings: Mapping[str, Meaning]
 ) -> dict[str, Meaning]:
-    """Return the meanings of the entries of those arrays whose joints `logs.joints` names."""
-    given, named = needs.options.joints, dict[str, Meaning]()
+    """Return the meanings of the entries of those arrays that `logs.joints` or the file names."""
+    given, named = needs.options.joints or table.joints, dict[str, Meaning]()
     for group, columns in arrays_of(meanings).items():
         names = given.get(group, []) if isinstance(given, dict) else given or []
         require(

@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 Mode: TypeAlias = Literal["degrees", "range_m100_100", "range_0_100"]
 """The values of LeRobot's `MotorNormMode`."""
+TRAVEL_TOLERANCE = 0.1
+"""A calibrated travel may differ from the model's range by this share without a warning."""
 
 
 def to_joint(mode: Mode, limits: tuple[float, float] | None) -> tuple[float, float] | None:

@@ -8,7 +8,14 @@ from sim2real.env import Env, Input, State
 from sim2real.env.joints import joint_commands
 from sim2real.logs.clock import no_clock, time_column
 from sim2real.logs.conversion import converted
-from sim2real.logs.joint_columns import by_name, by_order, fits, with_given_joints
+from sim2real.logs.joint_columns import (
+    bare_positions,
+    by_name,
+    by_order,
+    by_whole_name,
+    fits,
+    with_given_joints,
+)
 from sim2real.logs.meanings import Meaning, meaning_of
 from sim2real.logs.needs import Needs
 from sim2real.logs.options import LogOptions
@@ -79,18 +86,24 @@ def _of_joints(
     wanted = [p.name for p in needs.signals if p.name in (needs.spec(p.name).column or [p.name])]
     if not (wanted := [name for name in wanted if name not in found]):
         return {}
+    geared = []
     if not table.origin and not needs.options.lerobot_units:
         # Such a column may be in the joint's unit or in the actuator's, so those must be the same.
         geared = [n for n, each in joint_commands(env).items() if each.scale != 1 or each.offset]
         wanted = [name for name in wanted if name not in geared]
     free = {column: meaning for column, meaning in meanings.items() if column not in found.values()}
-    named = by_name(needs, wanted, free)
+    named = (by_name if table.origin else by_whole_name)(needs, wanted, free)
+    lacking = [name for name in wanted if name not in named]
+    named |= bare_positions(needs, lacking, {n: found[n] for n in found if n not in geared}, free)
     draft.columns |= named
-    _report(table, needs, named, free)
+    _report(table, needs, named, meanings)
     free = {column: meaning for column, meaning in free.items() if column not in named.values()}
     given = with_given_joints(table, needs, meanings)
     given = {column: meaning for column, meaning in given.items() if column in free}
-    named |= by_name(needs, [name for name in wanted if name not in named], given)
+    listed_apart = by_name(needs, [name for name in wanted if name not in named], given)
+    if not needs.options.joints:
+        _report(table, needs, listed_apart, given)
+    named |= listed_apart
     free = {column: meaning for column, meaning in free.items() if column not in given}
     ordered = by_order(table, needs, {**found, **named}, free, draft)
     ordered = {name: column for name, column in ordered.items() if name in wanted}

@@ -14,8 +14,8 @@ _COMMANDS = {
     "action", "actions", "cmd", "command", "commands", "ctrl", "des", "desired", "goal", "ref",
     "reference", "setpoint", "target", "targets",
 }  # fmt: skip
-_STATES = {"state", "states"}
-_FILLERS = {"actual", "controller", "data", "meas", "measured"}
+_STATES = {"actual", "feedback", "meas", "measured", "present", "state", "states"}
+_FILLERS = {"controller", "data", "obs", "observation"}
 
 
 class Meaning(NamedTuple):

@@ -78,7 +78,7 @@ class Column(ColumnAndUnit):
     """The time column of this signal, if it has one of its own: a name, or `{ column, unit }`. By
     default, where time columns stand between the signals, the one to its left."""
     sign: Annotated[int, BeforeValidator(_one_or_minus_one)] = 1
-    """1 or -1. It multiplies the converted value."""
+    """1 or -1. It multiplies the converted value, or reverses LeRobot's share of a range."""
     offset: float = 0.0
     """Added last, in the env's unit."""
 
@@ -159,7 +159,7 @@ class LogOptions(Options):
     """The joints in an array that does not name them as the env does, such as a
     `Float64MultiArray`, in its order. A list holds for every array of its length, and a table
     gives each its own, as in `{ "/arm_controller/commands" = ["pan", "elbow"] }`. By default, a bag
-    or a LeRobot data set is taken to have the env's order."""
+    or a LeRobot data set is taken to have the env's order, and an HDF5 file its `joint_names`."""
     lerobot_units: Literal["degrees", "range_m100_100", "range_0_100", "radians"] | None = None
     """The unit of the positions in a LeRobot data set, which does not record it: `"degrees"` if the
     robot had `use_degrees`, and else `"range_m100_100"`. The two ranges span the joint's range in

@@ -50,8 +50,10 @@ class Draft:
         given = options.model_dump(exclude_defaults=True)
         entries = given.pop("columns", {})
         # The signal's own name comes second, so that the study still reads its own recordings.
+        # It comes first where those have the other name too.
         for name, column in self.columns.items():
-            entries[name] = entries.get(name, {}) | {"column": [column, name]}
+            names = [name, column] if column != name and column in self.columns else [column, name]
+            entries[name] = entries.get(name, {}) | {"column": names}
         lines = ["[logs]", *_lines(given | self.keys, self.open_keys)]
         if columns := _lines(entries, self.open_columns):
             lines += ["", "[logs.columns]", *columns]

@@ -196,6 +196,7 @@ def _record(
         # The timeline's own repairs are reported once, below, when the failed reads are gone.
         timed = timeline_of(replace(table, repairs=[]), clock, logged, lead).signals
         logged = without_failed_reads(table, env, signals, logged, timed)
+        del timed
     timeline = timeline_of(table, clock, logged, lead)
     require(
         len(timeline.lead.times) > 0.45 * count_values(logged[lead] + clock.seconds),
@@ -220,7 +221,7 @@ def _record(
         f"all of {', '.join(logged)}. {' '.join(repairs)}".strip(),
     )
     with_constants = tuple(
-        {n: part.get(n, s.values) * np.ones(len(part[lead])) for n, s in signals.items()}
+        {n: part[n] if s.column else np.full(len(part[lead]), s.values) for n, s in signals.items()}
         for part in stretches
     )
     missing = tuple(name for name, signal in signals.items() if signal.made_up)

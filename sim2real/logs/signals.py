@@ -100,7 +100,7 @@ def _signal(table: Table, env: Env, part: Declared, spec: Column, path: str) -> 
             )
         values, stated = _field_value(table, key, part.unit)
     elif column := table.find(spec.column or [part.name], part.unit, bool(spec.column)):
-        values = numbers(table, column).astype(float)
+        values = numbers(table, column).astype(float, copy=False)
         # The end of the env's own name for a signal is no unit, whatever it looks like.
         own_name = column == part.name
         stated = table.units.get(column, "") if own_name else table.unit(column, part.unit)

@@ -44,6 +44,7 @@ class Table:
         origin: The robot software that wrote it, whose units and conventions then hold.
         meanings: For the columns of joints and IMUs, what that software says they are.
         episodes: The column that tells the episodes apart, if the source has such a thing.
+        joints: The joints in its arrays of that many entries, if the source lists them apart.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Table:
     origin: Literal["", "lerobot", "ros"] = ""
     meanings: Mapping[str, Meaning] = field(default_factory=dict)
     episodes: str | None = None
+    joints: list[str] = field(default_factory=list)
 
     def error(self, index: int, text: str) -> InputError:
         """Return an error that names the source and the row at `index`."""

@@ -65,8 +65,12 @@ def timeline_of(table: Table, clock: Clock, signals: Mapping[str, Array], lead: 
         starts.append(end)
         end = float(np.nanmax(run)) + 1.0
 
-    timed, (late, repeated) = {}, np.zeros((2, len(times)), bool)
+    timed, (late, repeated) = dict[str, TimedValues](), np.zeros((2, len(times)), bool)
     for name, values in signals.items():
+        # Signals of the same rows share their times, which are most of a long log's memory.
+        if alike := next((timed[n] for n in timed if np.array_equal(known[n], known[name])), None):
+            timed[name] = TimedValues(alike.times, values[alike.rows], alike.rows)
+            continue
         rows = np.flatnonzero(stamped & known[name])
         late[rows[1:][np.diff(times[rows]) < 0]] = True
         rows = rows[np.argsort(times[rows], kind="stable")]

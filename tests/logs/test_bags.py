@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 import sys
+import tracemalloc
 from contextlib import closing
 
 import numpy as np
@@ -314,6 +315,47 @@ def test_a_cut_off_bag_says_how_to_mend_it(read, arm, motion, path, storage, end
     data = (path if storage == "ros1" else path / f"bag.{end}").read_bytes()
     with pytest.raises(InputError, match=rf"cut\.{end} is damaged or cut off.*reindex"):
         read(data[: len(data) // 2], arm, file=f"cut.{end}")
+
+
+def test_an_mcap_without_a_message_index_says_so(read, arm, motion, path, tmp_path):
+    reader, writer = (pytest.importorskip(f"mcap.{part}") for part in ("reader", "writer"))
+    write_bag(path, motion, JOINTS)
+    with (path / "bag.mcap").open("rb") as old, (tmp_path / "a.mcap").open("wb") as new:
+        copy, channels = writer.Writer(new, index_types=writer.IndexType.CHUNK), {}
+        copy.start("ros2")
+        for schema, channel, message in reader.make_reader(old).iter_messages():
+            if channel.id not in channels:
+                kind = copy.register_schema(schema.name, schema.encoding, schema.data)
+                channels[channel.id] = copy.register_channel(channel.topic, "cdr", kind)
+            copy.add_message(channels[channel.id], message.log_time, message.data, message.log_time)
+        copy.finish()
+    with pytest.raises(InputError, match=r"has no index of them.*mcap recover"):
+        read(tmp_path / "a.mcap", arm)
+
+
+@pytest.mark.parametrize("stall", [0.0, 0.2])
+def test_a_stalled_recorder_is_reported(read, arm, rows, path, stall):
+    with open_writer(path) as bag:
+        for time, positions, commands in rows:
+            arrival = 0.61 + time * 1e-4 if 0.61 - stall < time < 0.61 else time
+            bag.write("/joint_states", arrival, bag.joint_state(time, JOINTS, positions))
+            bag.write(COMMANDS, arrival, bag.array(commands))
+    repairs = " ".join(read(path, arm).repairs)
+    assert ("180 ms of '/joint_states' arrive at once" in repairs) == bool(stall)
+    assert ("at once" in repairs) == bool(stall)
+
+
+def test_a_long_bag_takes_few_copies_of_its_signals(read, arm, path, monkeypatch):
+    time = np.arange(8000) / 500
+    columns = {"time": time} | {j + end: np.sin(time) for j in JOINTS for end in ("", "_pos")}
+    write_bag(path, columns, JOINTS)
+    monkeypatch.setattr(bag_module, "_BATCH_BYTES", 100_000)
+    read(path, arm)  # the imports
+    tracemalloc.start()
+    read(path, arm)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 13 * sum(columns[name].nbytes for name in columns.keys() - {"time"})
 
 
 def test_a_missing_extra_is_named(read, monkeypatch):

@@ -145,7 +145,7 @@ def test_a_gripper_and_a_gear(read, tmp_path):
         np.testing.assert_allclose(found[name], values, atol=1e-6, err_msg=name)
     assert "since they reach 120. Read gripper as 0 to 100" in recording.repairs[-1]
     wrong = read(folder, env, lerobot_units="range_m100_100")
-    assert "Check logs.lerobot_units: the positions seem to be in degrees" in wrong.repairs[-2]
+    assert "Check logs.lerobot_units: the positions seem to be in degrees" in str(wrong.repairs)
 
 
 def test_other_names_are_settled_by_the_ready_table(read, arm, radians, holds, tmp_path):
@@ -194,3 +194,27 @@ def test_each_episode_is_replayed_into_its_own_file(radians, tmp_path):
         "episode-0.csv",
         "episode-1.csv",
     ]
+
+
+def test_a_travel_unlike_the_models_range_is_reported_with_its_factor(read, arm, radians, tmp_path):
+    travels = np.round(2 * HALF_RANGES * 4095 / (2 * np.pi))
+    travels[-1] = 4095  # LeRobot gives a wrist's roll the full turn
+    counts = np.round(radians * 4095 / (2 * np.pi) + travels / 2)
+    folder = write(tmp_path, [counts / travels * 200 - 100])
+    (doubt,) = (each for each in read(folder, arm).repairs if each.startswith("Check"))
+    assert "roll.pos': its steps show a calibrated travel of 6.28 rad" in doubt
+    entry = {"unit": float(doubt.rpartition("unit = ")[2][:-1])}
+    (found,) = read(folder, arm, columns={"roll": entry, "roll_pos": entry}).stretches
+    np.testing.assert_allclose([found["roll_pos"], found["roll"]], radians[..., -1], atol=1e-3)
+
+
+def test_a_reversed_gripper_stays_within_its_range(read, tmp_path):
+    (tmp_path / "hand.xml").write_text("""<mujoco><compiler angle="radian"/><worldbody>
+      <body><joint name="gripper" range="-0.2 1.8"/><geom size=".1"/></body></worldbody>
+      <actuator><position name="grip" joint="gripper" ctrlrange="-0.2 1.8"/></actuator></mujoco>""")
+    env, ramp = mjcf_env(tmp_path / "hand.xml"), np.linspace(0, 1, 20)
+    folder = write(tmp_path / "set", [(100 * ramp[:, None], 50 * ramp[:, None])], ["gripper.pos"])
+    columns = {"gripper_pos": {"sign": -1}, "grip": {"sign": -1}}
+    (found,) = read(folder, env, lerobot_units="degrees", columns=columns).stretches
+    np.testing.assert_allclose(found["gripper_pos"], 1.8 - 2 * ramp, atol=1e-6)
+    np.testing.assert_allclose(found["grip"], 1.8 - ramp, atol=1e-6)

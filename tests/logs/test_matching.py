@@ -25,6 +25,9 @@ def renamed(motion, state, command):
         ("/joint_states/{}_joint/position", "/joint_commands/{}_joint/position"),
         ("{}Angle", "{}Target"),
         ("q_{}", "q_des_{}"),
+        ("{}", "{}_cmd"),
+        ("{}_actual", "{}_target"),
+        ("Present_Position.{}", "Goal_Position.{}"),
         ("observation.state.{}.pos", "action.{}.pos"),
     ],
 )
@@ -41,6 +44,30 @@ def test_the_ready_table_reads_the_log_and_the_studys_own(read, arm, motion, hol
     table = tomllib.loads(found["logs_table"])["logs"]
     assert table["columns"]["elbow"] == ["elbow_cmd", "elbow"]
     assert holds(read(path, arm, **table)) == holds(read(pd.DataFrame(motion), arm, **table)) == ""
+
+
+def test_a_position_with_its_actions_name_is_not_taken_for_that(read, arm, motion, holds, tmp_path):
+    renamed(motion, "{}", "{}_cmd").to_csv(path := tmp_path / "a.csv", index=False)
+    table = tomllib.loads(inspect_log(path, LogOptions(), arm)["logs_table"])["logs"]
+    assert holds(read(path, arm, **table)) == holds(read(pd.DataFrame(motion), arm, **table)) == ""
+
+
+@pytest.mark.parametrize(("state", "command"), [("error_pos_{}", "{}"), ("{}_pos", "pwm_cmd_{}")])
+def test_a_further_word_makes_a_column_only_a_candidate(read, arm, motion, holds, state, command):
+    with pytest.raises(InputError, match="has no column") as error:
+        read(frame := renamed(motion, state, command), arm)
+    holds(read(frame, arm, **tomllib.loads(error.value.logs_table.replace("\n# ", "\n"))["logs"]))
+
+
+@pytest.mark.parametrize("as_attribute", [False, True])
+def test_hdf5_arrays_follow_the_files_joint_names(read, arm, motion, holds, tmp_path, as_attribute):
+    order = JOINTS[::-1]
+    with pytest.importorskip("h5py").File(path := tmp_path / "a.h5", "w") as file:
+        file["time"] = motion["time"]
+        file["qpos"] = pd.DataFrame(motion)[[f"{joint}_pos" for joint in order]].to_numpy()
+        file["action"] = pd.DataFrame(motion)[order].to_numpy()
+        (file.attrs if as_attribute else file)["joint_names"] = order
+    assert "from 'qpos' by name" in holds(read(path, arm))
 
 
 def test_undecided_columns_get_candidates(read, arm, motion, holds):

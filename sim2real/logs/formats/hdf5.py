@@ -23,6 +23,8 @@ from sim2real.logs.table import Table, listed
 
 _EPISODE = re.compile(r"(?i)(.*\.)?(demo|episode|ep|traj|trajectory|run|trial)[_ -]?(\d+)(?=\.)")
 """The path of a group that is one episode, such as robomimic's `data/demo_3`."""
+_JOINTS = "joint_names"
+"""The dataset or attribute that names the entries of a file's arrays."""
 
 
 class _Array(NamedTuple):
@@ -51,13 +53,18 @@ def read_hdf5(path: Path, name: str, needs: Needs) -> list[Table]:
     """Read the needed datasets: as one table, or as one for each group that is an episode."""
     h5py = optional("h5py", "logs", f"{name}: reading HDF5")
     arrays, header = dict[str, _Array](), dict[str, Any]()
+    orders = set[tuple[str, ...]]()
 
     def visit(place: str, node: Any) -> None:
         key = place.replace("/", ".")
         for label, value in _attributes(node).items():
             if value.size == 1 and not (isinstance(node, h5py.Dataset) and _is_unit(label)):
                 header[f"{key}.{label}".lstrip(".")] = value.item()
+            if label == _JOINTS:
+                orders.add(tuple(map(str, value.ravel())))
         if isinstance(node, h5py.Dataset) and node.size:
+            if key.rpartition(".")[2] == _JOINTS and node.size <= limits.MAX_WIDTH:
+                orders.add(tuple(map(str, _decoded(node[()]).ravel())))
             arrays.update(_arrays(key, _Array(node, (), node.dtype, node.shape)))
 
     with h5py.File(path, "r", locking=False) as file:
@@ -71,8 +78,9 @@ def read_hdf5(path: Path, name: str, needs: Needs) -> list[Table]:
             chosen = not variable or any(is_within(key, each) for each in variable)
             if chosen and (match := _EPISODE.match(key)):
                 episodes[match[0]][key[match.end() + 1 :]] = array
+        joints = list(orders.pop()) if len(orders) == 1 else []
         if not episodes:
-            return [_table(arrays, header, name, variable, needs, spent)]
+            return [replace(_table(arrays, header, name, variable, needs, spent), joints=joints)]
         limits.check_episodes(name, len(episodes))
         shared = {key: value for key, value in header.items() if not _EPISODE.match(key)}
         outside = {key: array for key, array in arrays.items() if not _EPISODE.match(key)}
@@ -83,7 +91,7 @@ def read_hdf5(path: Path, name: str, needs: Needs) -> list[Table]:
             lengths = {max(array.shape) for array in episodes[group].values()}
             common = {key: array for key, array in outside.items() if max(array.shape) in lengths}
             tables.append(_table(common | episodes[group], shared | own, label, None, needs, spent))
-        return tables
+        return [replace(table, joints=joints) for table in tables]
 
 
 def _table(

@@ -129,8 +129,8 @@ def open_bag(path: Path, name: str) -> Iterator[Bag]:
     except Exception as error:  # the storage and compression libraries each have their own
         require(
             "Profile is not ros2" not in str(error),
-            f"{name} is an MCAP file without ROS 2 messages. Name the bag that it was made from, "
-            "or export its signals as CSV.",
+            f"{name} is an MCAP file whose profile is not ros2. Name the bag that it was made "
+            "from, or export its signals as CSV.",
         )
         tool = "rosbag reindex" if ros1 else "ros2 bag reindex, after mcap recover for an .mcap"
         raise InputError(

@@ -22,6 +22,8 @@ _JUMP = 0.25
 SAME_CLOCK = 0.05
 """Within how many seconds two publishers' stamps must agree, on arrival, to be of one clock."""
 _NOTICED = 0.002
+_AT_ONCE = 0.005
+"""Messages that arrive within so many seconds, with stamps over `SAME_CLOCK` apart, were queued."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class BagClock:
         self.mode, self.repairs = mode, list[str]()
         self.first_arrival = self.first_stamp = first_arrival
         self._knots, self._lags, self._note = np.zeros(1), np.zeros(1), ""
+        self._queued = 0.0
         self.lead = max(states, key=lambda each: each.stamped.sum(), default=None)
         if mode != "aligned" or not self.lead or self.lead.stamped.sum() < 2:
             self.lead = None
@@ -61,6 +64,9 @@ class BagClock:
         self.first_stamp = int(headers[0])
         arrived = (arrivals - first_arrival) * 1e-9
         self._knots, self._lags = _smoothed(arrived, arrived - (headers - headers[0]) * 1e-9)
+        last = np.searchsorted(arrivals, arrivals + int(_AT_ONCE * 1e9), "right") - 1
+        burst = last - np.arange(len(last)) > 2
+        self._queued = float((headers[last] - headers)[burst].max(initial=0)) * 1e-9
         lag, drift = np.median(arrivals - headers) * 1e-9, np.ptp(self._lags)
         self._note = (
             f"which arrive {_span(abs(lag))} {'after' if lag > 0 else 'before'} their stamps"
@@ -107,6 +113,12 @@ class BagClock:
             self._report(
                 f"Timed {topic!r}, which has no stamps, by the messages of {self.lead.topic!r}, "
                 f"{self._note}. See stamps in [logs]."
+            )
+        if not stamped.all() and self.lead and self._queued > SAME_CLOCK:
+            self._report(
+                f"Check the timing of {topic!r}: it has no stamps, and {_span(self._queued)} of "
+                f"{self.lead.topic!r} arrive at once, so it may be off by as much there. Record "
+                "fewer topics, or commands with a header."
             )
         return np.where(stamped, own, arrived)
 

@@ -123,6 +123,11 @@ def read_bag(path: Path, name: str, needs: Needs) -> Table:
             limits.check_size(name, size, limits.MAX_BYTES, " of needed values")
             limits.check_rows(name, sum(each.count for each in read.values()))
             limits.check_columns(name, len(meanings))
+    require(
+        read or not chosen,
+        f"{name} counts messages on {listed(chosen)}, but has no index of them, as when it is "
+        "recorded with noMessageIndex. Write it anew with mcap recover or ros2 bag convert.",
+    )
     others = [f"{topic} ({kind})" for topic, kind in bag.types.items() if topic not in read]
     left_out = f"Left {listed([*others, *unread], 30)} unread." if others or unread else ""
     require(
