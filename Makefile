@@ -44,6 +44,7 @@ lerobot-check: .venv/installed
 	bash .ci/versions lerobot
 
 # One after another, on an otherwise idle machine: about three hours on two cores.
+# `lerobot_arm.py` and `logs.py formats` need LeRobot, and are run by hand.
 benchmarks: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
 	for name in physics kernel study_time identification summaries calibration design \
@@ -54,6 +55,8 @@ benchmarks: .venv/installed
 	$(BIN)/python benchmarks/hardware.py furuta/bayrn furuta/npdr
 	$(BIN)/python benchmarks/hardware.py furuta/npdr --stream --count 1
 	$(BIN)/python benchmarks/walking_methods.py
+	$(BIN)/python benchmarks/logs.py bag
+	$(BIN)/python benchmarks/ros2_arm.py 0 1 2
 	for robot in furuta hopper; do $(BIN)/python benchmarks/ppo.py $$robot || exit; done
 
 .venv/runtime: pyproject.toml constraints.txt

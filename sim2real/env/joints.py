@@ -90,13 +90,16 @@ def match_joints(ours: Iterable[str], theirs: Collection[str]) -> dict[str, str]
     """For each of our joints that has exactly one namesake among a robot's or a log's, that name.
 
     Letter case and separators never matter. Failing a match, neither does the word "joint", and
-    then neither does a prefix of theirs, as in `follower/elbow`. No name serves two joints.
+    then neither does a prefix of theirs, as in `follower/elbow`. A name goes to the longest of
+    the joints that it fits, and never serves two.
     """
     found: dict[str, str] = {}
     ours = list(ours)
     for alike in (str.__eq__, _same_letters, _same_words, _prefixed):
         free = [name for name in theirs if name not in found.values()]
         hits = {j: [name for name in free if alike(j, name)] for j in ours if j not in found}
+        longest = {name: _size(j) for j in sorted(hits, key=_size) for name in hits[j]}
+        hits = {j: [name for name in h if longest[name] == _size(j)] for j, h in hits.items()}
         claims = [name for each in hits.values() for name in each]
         found |= {j: h[0] for j, h in hits.items() if len(h) == 1 and claims.count(h[0]) == 1}
     return {joint: found[joint] for joint in ours if joint in found}
@@ -105,6 +108,10 @@ def match_joints(ours: Iterable[str], theirs: Collection[str]) -> dict[str, str]
 def _words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     return [word for word in re.findall(r"[^\W\d_]+|\d+", spaced) if word != "joint"]
+
+
+def _size(name: str) -> int:
+    return len(_words(name))
 
 
 def _same_letters(ours: str, theirs: str) -> bool:

@@ -54,6 +54,11 @@ def test_a_floating_base_is_an_imu_and_equations_are_joints():
         (["pan", "lift"], ["follower/pan_joint"], {"pan": "follower/pan_joint"}),
         (["elbow"], ["left_elbow", "right_elbow"], {}),
         (["roll", "wrist_roll"], ["wrist_roll"], {"wrist_roll": "wrist_roll"}),
+        (
+            ["joint1", "finger_joint1"],
+            ["panda_finger_joint1", "panda_joint1"],
+            {"joint1": "panda_joint1", "finger_joint1": "panda_finger_joint1"},
+        ),
         (["joint1"], ["joint11", "arm_joint1"], {"joint1": "arm_joint1"}),
     ],
 )

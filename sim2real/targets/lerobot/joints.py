@@ -12,11 +12,8 @@ from sim2real.base.options import Options
 from sim2real.env import Env
 from sim2real.env.joints import JointSignal, joint_commands, joint_states, match_joints
 from sim2real.errors import InputError, require, unknown
-from sim2real.logs.lerobot_units import Mode, to_joint
+from sim2real.logs.lerobot_units import TRAVEL_TOLERANCE, Mode, to_joint
 from sim2real.targets.lerobot.robots import Motor, motors
-
-TRAVEL_TOLERANCE = 0.1
-"""A calibrated travel may differ from the model's range by this share without a warning."""
 
 
 class JointMotor(Options):
