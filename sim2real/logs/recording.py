@@ -140,14 +140,14 @@ def read_episodes(
     while tables:
         table = arranged(tables.pop(0), options, states)
         if len(table.rows) < limits.MIN_ROWS and (tables or recordings):
-            short.append(table.name)
+            short.append(Path(table.name).name)
             continue
         check_length(table, limits.MIN_ROWS)
         table, named, ready = matched(table, env, needs)
         episodes = episodes_of(table)
         for episode in episodes:
             if len(episode.rows) < limits.MIN_ROWS:
-                short.append(episode.name)
+                short.append(Path(episode.name).name)
                 continue
             episode.repairs.extend(each for each in table.repairs if each not in shared)
             shared += episode.repairs
