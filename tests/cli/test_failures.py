@@ -26,6 +26,7 @@ USES = [
     "compare ? --methods nominal", "compare {reach} --methods nominal --out ?",
     "robustness ? mass", "robustness {run} mass --out ?/a.png",
     "check ?", "check-robot ?", "serve ?", "status ?", "evaluate ?",
+    "deploy ?", "deploy {run} --study ?", "deploy {run} --out ?",
     "replay ? {log}", "replay {lag} ?", "replay {lag} {log} --out ?",
     "logs ?", "logs {log} --study ?",
     "export ? --format c --out a.c", "export {run} --format c --out ?",
