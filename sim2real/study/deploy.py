@@ -21,9 +21,10 @@ from sim2real.lab.verdict import withheld_message
 from sim2real.logs.export import LiveLog
 from sim2real.policies import Policy
 from sim2real.runs import Run
-from sim2real.runs.folder import MANIFEST, PROGRESS, read_progress
+from sim2real.runs.folder import MANIFEST, PROGRESS
 from sim2real.runs.journal import Journal
 from sim2real.study.components import BUNDLED
+from sim2real.study.evaluate import verdict_step
 from sim2real.study.hardware import robot_session
 from sim2real.study.resolved import ResolvedStudy
 from sim2real.targets.control_loop import Values
@@ -109,12 +110,9 @@ def deploy(
 
 def _answer(run: Run, journal: Journal, study: ResolvedStudy) -> Policy:
     """The policy of a finished run, if the study has the env that it was trained in."""
-    command, progress = run.summary["command"], read_progress(run.folder)
+    command = run.summary["command"]
     require(command == "run", f"{run.folder} is from `{command}` and has no policy.")
-    require(
-        progress["finished"],
-        f"{run.folder} has no answer yet. Finish it with the command that started it.",
-    )
+    step = verdict_step(run.folder)
     edited = set(storage.differing(run.provenance["env"], study.fingerprint)) - {"twin"}
     require(
         not edited,
@@ -126,8 +124,7 @@ def _answer(run: Run, journal: Journal, study: ResolvedStudy) -> Policy:
         learner in (*BUNDLED["learner"], study.parts["learner"].name),
         f"the run's policy needs its learner, {learner}. Name that in this study too.",
     )
-    policy = journal.result(f"{progress['verdict_step']}/policy")
-    return policy
+    return journal.result(f"{step}/policy")
 
 
 def _plan(study: ResolvedStudy, inputs: Values) -> str:

@@ -1,5 +1,6 @@
 """`Study.evaluate`: fresh target episodes of any policy, or of a finished run's answer."""
 
+from pathlib import Path
 from typing import TypedDict
 
 from sim2real.base.seeds import derive
@@ -70,18 +71,23 @@ def evaluate_run(study: ResolvedStudy, run: Run, count: int, yes: bool) -> Evalu
     return {**_scores(new), "run": str(folder), "pooled": summarise(earlier + new)}
 
 
+def verdict_step(folder: Path) -> str:
+    """The step that holds a run's answer. Raises an `InputError` if the run is not finished."""
+    progress = read_progress(folder)
+    require(
+        progress["finished"],
+        f"{folder} has no answer yet. Finish it with the command that started it.",
+    )
+    return progress["verdict_step"]
+
+
 def _scores(episodes: list[Episode]) -> Evaluation:
     return {"policy": summarise(episodes), "returns": [episode.score for episode in episodes]}
 
 
 def _more_episodes(context: RunContext, count: int) -> tuple[list[Episode], list[Episode]]:
     """`count` new episodes of a finished run's answer, and all that it has had before."""
-    journal, progress = context.journal, read_progress(context.journal.folder)
-    require(
-        progress["finished"],
-        f"{journal.folder} has no answer yet. Finish it with the command that started it.",
-    )
-    name = progress["verdict_step"]
+    journal, name = context.journal, verdict_step(context.journal.folder)
     policy = journal.result(f"{name}/policy")
     require(context.clears("this run", policy), withheld_message("final"))
     steps = [step for step in journal.records if step.startswith(f"{name}/") and "episode-" in step]
